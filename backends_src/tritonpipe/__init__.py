@@ -1,0 +1,30 @@
+"""Detection and text ensembles for NVIDIA Triton, and a client for them."""
+
+from typing import TYPE_CHECKING, Any
+
+from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
+from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
+
+if TYPE_CHECKING:
+    from tritonpipe.client.client import Client
+
+__all__ = [
+    "Classification",
+    "Client",
+    "Detection",
+    "Detections",
+    "InvalidInput",
+    "LabelScore",
+    "ServerError",
+    "TritonpipeError",
+    "Unavailable",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Every stage process imports this package, and none of them should pay for the client.
+    if name == "Client":
+        from tritonpipe.client.client import Client
+
+        return Client
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

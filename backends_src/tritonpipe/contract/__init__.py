@@ -1,0 +1,1 @@
+"""What the renderer, the stages and the client agree on: tensors, settings, options, results."""

@@ -1,0 +1,65 @@
+"""What a pipeline answers, and its JSON form."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+def to_json(result: Any) -> str:
+    """Any result below, or a dict that holds some, as one line of JSON."""
+    return json.dumps(result, default=vars, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    class_id: int
+    score: float
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2, in pixels of the picture as a viewer shows it."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What was found in one picture, best score first."""
+
+    width: int
+    height: int
+    detections: tuple[Detection, ...]
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        data = json.loads(text)
+        found = (
+            Detection(item["label"], item["class_id"], item["score"], tuple(item["box"]))
+            for item in data["detections"]
+        )
+        return cls(data["width"], data["height"], tuple(found))
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The labels of one text, best first."""
+
+    labels: tuple[LabelScore, ...]
+    truncated: bool
+
+    @property
+    def label(self) -> str:
+        return self.labels[0].label
+
+    @property
+    def score(self) -> float:
+        return self.labels[0].score
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        data = json.loads(text)
+        labels = (LabelScore(item["label"], item["score"]) for item in data["labels"])
+        return cls(tuple(labels), data["truncated"])

@@ -1,0 +1,193 @@
+"""Each stage's settings: the `parameters` of its `config.pbtxt`.
+
+A pipeline in the spec is the union of its stages' settings, so each default and each range is
+stated here once. None means "ask the model", and is written `auto`.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from tritonpipe.contract.values import (
+    AnyCase,
+    Count,
+    Fraction,
+    Length,
+    Number,
+    explain,
+    matching,
+    unknown,
+)
+from tritonpipe.errors import ConfigError
+
+AUTO = "auto"
+MIB = 2**20
+
+Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "detr", "rtdetr", "raw"]
+Resize = Literal["stretch", "letterbox", "shortest-side"]
+Precision = Literal["auto", "fp32", "fp16", "bf16"]
+Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
+
+
+def _from_json(value: Any) -> Any:
+    """A config's parameters are all strings, so lists and tables are written as JSON."""
+    return json.loads(value) if isinstance(value, str) and value[:1] in ("[", "{") else value
+
+
+def _sequence(value: Any) -> Any:
+    value = _from_json(value)
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _per_channel(value: Any) -> Any:
+    values = _sequence(value)
+    if len(values) not in (1, 3):
+        raise ValueError("expected one number, or three")
+    return values * 3 if len(values) == 1 else values
+
+
+Listed = BeforeValidator(_sequence)
+Text = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text")]
+Sides = Annotated[tuple[Count, ...], Field(min_length=1, max_length=2), Listed]
+Mean = Annotated[tuple[Number, ...], BeforeValidator(_per_channel)]
+Std = Annotated[tuple[Annotated[Number, Field(gt=0)], ...], BeforeValidator(_per_channel)]
+FunctionName = Annotated[str, matching(r".+:[^\W\d]\w*", "file.py:function or module:function")]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
+    )
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, str]) -> Self:
+        # Triton's Python backend has parameters of its own, all in capitals.
+        given = {k: v for k, v in parameters.items() if v != AUTO and not k.isupper()}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                raise ConfigError(unknown("parameter", key, cls.model_fields)) from None
+            raise ConfigError(f"parameter {key}: {explain(problem)}") from None
+
+    @classmethod
+    def taken_from(cls, whole: BaseModel, **more: Any) -> Self:
+        """The part of `whole` that this stage needs."""
+        return cls(**{name: value for name, value in whole if name in cls.model_fields} | more)
+
+    def to_parameters(self) -> dict[str, str]:
+        return {name: _spell(value) for name, value in self}
+
+
+def _spell(value: Any) -> str:
+    if value is None:
+        return AUTO
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Model(Settings):
+    model: Text
+    """A hub id, torchvision:NAME, or a file or folder."""
+    revision: Text | None = None
+    """A branch, tag or commit of a hub model."""
+
+
+class Compute(Settings):
+    precision: Annotated[Precision, AnyCase] = "auto"
+    """auto is the fastest that the device has natively and that keeps the model's accuracy."""
+    max_batch_size: Count | None = None
+    """The most items in one forward pass."""
+
+
+class DetectorModel(Model):
+    """What decides the layout of a detector's input and outputs."""
+
+    head: Annotated[Head, AnyCase] | None = None
+    """How the network's outputs are read."""
+    input_size: Sides | None = None
+    """One side or [height, width]; for shortest-side, the short side or [short, longest]."""
+    resize: Annotated[Resize, AnyCase] | None = None
+    """How a picture is fitted to the input size."""
+
+
+class LabelledModel(DetectorModel):
+    labels: Text | None = None
+    """coco80, coco91, or a label file."""
+
+
+class Limits(Settings):
+    max_request_bytes: Count = 128 * MIB
+    """The most bytes in all the items of one request."""
+
+
+class PreprocessSettings(Limits, DetectorModel):
+    max_image_bytes: Count = 64 * MIB
+    """The most bytes in one encoded image."""
+    max_image_pixels: Count = 128_000_000
+    """The most pixels in one image, read from its header."""
+    max_request_pixels: Count = 256_000_000
+    """The most pixels in all the images of one request."""
+
+
+class DetectorNetwork(Compute, LabelledModel):
+    weights: Text | None = None
+    """A state-dict file for a torchvision model, in place of its published weights."""
+    mean: Mean | None = None
+    """Subtracted from the pixels, per channel of the network's input."""
+    std: Std | None = None
+    """Divides the pixels, per channel of the network's input."""
+    channels: Channels = "rgb"
+    """The channel order that the network expects."""
+    max_candidates: Count | None = None
+    """The most (box, class) pairs that the head passes on to NMS."""
+
+
+class DetectorSettings(DetectorNetwork):
+    candidate_threshold: Fraction = 0.01
+    """A dense head drops pairs below this, unless the request has its own score_threshold."""
+
+
+class PostprocessSettings(LabelledModel):
+    score_threshold: Fraction = 0.5
+    """The lowest score that is kept."""
+    class_thresholds: Annotated[dict[str, Fraction], BeforeValidator(_from_json)] = {}
+    """Score thresholds for single classes, by name or id."""
+    iou_threshold: Fraction | None = None
+    """A box that overlaps a better one by more than this is dropped; 1 turns NMS off."""
+    min_width: Length = 0
+    """A box must be wider than this many pixels."""
+    min_height: Length = 0
+    """A box must be taller than this many pixels."""
+    top_k: Count = 100
+    """The most detections in one picture."""
+
+
+class ParserSettings(DetectorModel):
+    parser: FunctionName
+
+
+class TokenizerSettings(Limits, Model):
+    max_text_bytes: Count = MIB
+    """The most bytes in one text."""
+
+
+class ClassifierSettings(Compute, Model):
+    pass
+
+
+STAGE_SETTINGS: dict[str, type[Settings]] = {
+    "preprocess": PreprocessSettings,
+    "detector": DetectorSettings,
+    "raw_network": DetectorNetwork,
+    "parser": ParserSettings,
+    "postprocess": PostprocessSettings,
+    "fastdeploy": PostprocessSettings,
+    "tokenizer": TokenizerSettings,
+    "classifier": ClassifierSettings,
+    "labels": Model,
+}
+"""By the name of the stage's module in `tritonpipe.stages`."""

@@ -1,0 +1,69 @@
+"""Every tensor's name, type and shape. Shapes leave out the batch dimension."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    datatype: str
+    """As the KServe protocol spells it: BYTES, FP32, INT64…"""
+    dims: tuple[int, ...]
+    optional: bool = False
+
+    def as_optional(self) -> Self:
+        return replace(self, optional=True)
+
+
+IMAGE = Tensor("IMAGE", "BYTES", (1,))
+PIXELS = Tensor("PIXELS", "UINT8", (-1, -1, 3))
+PIXELS_BGR = Tensor("PIXELS_BGR", "UINT8", (-1, -1, 3))
+IMAGE_SIZE = Tensor("IMAGE_SIZE", "INT32", (2,))
+
+# The pictures of one request differ in size, so each travels as a flat row of RGB bytes.
+PICTURE = Tensor("picture", "UINT8", (-1,))
+PICTURE_SIZE = Tensor("picture_size", "INT32", (2,))
+PREPROCESSED = (PICTURE, PICTURE_SIZE, IMAGE_SIZE)
+
+NUM_DETECTIONS = Tensor("num_detections", "FP32", (1,))
+DETECTION_SCORES = Tensor("detection_scores", "FP32", (-1,))
+DETECTION_CLASSES = Tensor("detection_classes", "FP32", (-1,))
+DETECTION_BOXES = Tensor("detection_boxes", "FP32", (-1, 4))
+SSD_LAYERS = (NUM_DETECTIONS, DETECTION_SCORES, DETECTION_CLASSES, DETECTION_BOXES)
+
+DETECTIONS = Tensor("DETECTIONS", "BYTES", (1,))
+BOXES = Tensor("BOXES", "FP32", (-1, 4))
+SCORES = Tensor("SCORES", "FP32", (-1,))
+CLASS_IDS = Tensor("CLASS_IDS", "INT32", (-1,))
+COUNT = Tensor("COUNT", "INT32", (1,))
+DETECTION_RESULTS = (DETECTIONS, BOXES, SCORES, CLASS_IDS, COUNT)
+
+FASTDEPLOY_INPUT = Tensor("INPUT", "UINT8", (-1, -1, 3))
+YOLOV5_RESULT = Tensor("detction_result", "BYTES", (-1,))  # FastDeploy's own spelling.
+PPDET_RESULT = Tensor("DET_RESULT", "BYTES", ())
+
+TEXT = Tensor("TEXT", "BYTES", (1,))
+TEXT_PAIR = Tensor("TEXT_PAIR", "BYTES", (1,), optional=True)
+TEXTS = (TEXT, TEXT_PAIR)
+
+TOKEN_IDS = Tensor("token_ids", "INT64", (-1,))
+ATTENTION_MASK = Tensor("attention_mask", "INT64", (-1,))
+TOKEN_TYPE_IDS = Tensor("token_type_ids", "INT64", (-1,), optional=True)
+POSITION_IDS = Tensor("position_ids", "INT64", (-1,), optional=True)
+TRUNCATED = Tensor("truncated", "BOOL", (1,))
+PREDICTIONS = Tensor("predictions", "FP32", (-1,))
+
+LABEL = Tensor("LABEL", "BYTES", (1,))
+SCORE = Tensor("SCORE", "FP32", (1,))
+RESULT = Tensor("RESULT", "BYTES", (1,))
+CLASSIFICATION_RESULTS = (LABEL, SCORE, RESULT)
+
+
+def numpy_type(datatype: str) -> np.dtype[Any]:
+    return np.dtype("object" if datatype == "BYTES" else datatype.lower().replace("fp", "float"))

@@ -1,0 +1,29 @@
+"""Reads text files as people save them."""
+
+import codecs
+import re
+from pathlib import Path
+
+from tritonpipe.errors import InvalidInput, blame
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no byte order mark and with `\\n` line ends."""
+    with blame(str(path)):
+        try:
+            return decode_text(path.read_bytes())
+        except OSError as error:
+            raise InvalidInput(error.strerror) from error
+
+
+def decode_text(data: bytes) -> str:
+    """Decode UTF-8, or UTF-16 with a byte order mark. Other encodings would be guesses."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(f"line {line} is not valid UTF-8; save the file as UTF-8") from error
+    if "\0" in text:
+        raise InvalidInput("this is not UTF-8 text; save the file as UTF-8")
+    return re.sub(r"\r\n?", "\n", text)

@@ -1,0 +1,1 @@
+"""Pictures and boxes, in numpy, Pillow and OpenCV. Nothing here knows torch or Triton."""

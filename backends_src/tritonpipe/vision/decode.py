@@ -1,0 +1,146 @@
+"""Image files to RGB pixels, as a viewer shows them."""
+
+import base64
+import binascii
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import InvalidInput, gist
+from tritonpipe.vision.framing import Framing, Picture, Size
+
+pillow_heif.register_heif_opener()
+
+# Named one by one because some of Pillow's other readers run outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF", "PPM")
+
+_DATA_URI = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
+_BASE64 = re.compile(rb"(?!P\d\s)[A-Za-z0-9+/_=\s-]+")  # A PPM header is text too.
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+# libjpeg can decode at 1/2, 1/4 or 1/8 of full size. Leaving some of the shrinking to a real
+# filter keeps the result close to that of a full decode.
+_DRAFT_MARGIN = 1.5
+
+
+def file_bytes(data: bytes, max_bytes: int) -> bytes:
+    """An image file's bytes, from themselves, from base64, or from a data URI."""
+    uri = _DATA_URI.match(data)
+    # Base64 adds a third, and its line ends a little: past that the size is certain to be refused.
+    if (uri or _BASE64.fullmatch(data[:256])) and len(data) <= max_bytes * 1.4 + 256:
+        text = data[uri.end() if uri else 0 :].translate(_FROM_URL_SAFE, b" \t\r\n").rstrip(b"=")
+        try:
+            data = base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
+        except binascii.Error:
+            raise InvalidInput("expected an image file or base64 of one, got other text") from None
+    if not data:
+        raise InvalidInput("the image is empty")
+    if len(data) > max_bytes:
+        raise InvalidInput(f"the image is larger than the limit of {max_bytes} bytes")
+    return data
+
+
+class EncodedImage:
+    """An image file whose header has been read, and whose pixels have not."""
+
+    def __init__(self, data: bytes) -> None:
+        with _decoding():
+            self._image = Image.open(io.BytesIO(data), formats=FORMATS)
+        self.stored = Size(self._image.height, self._image.width)
+
+    def decode(self, framing: Framing | None = None) -> Picture:
+        """The upright picture, no larger than `framing` needs."""
+        image = self._image
+        with _decoding():
+            # Only JPEG can be decoded small. Other readers may turn the picture, or come upon its
+            # orientation, while they load.
+            if image.format not in ("JPEG", "MPO"):
+                image.load()
+            orientation = _orientation(image)
+            sideways = orientation >= 5
+            source = Size(*image.size) if sideways else Size(image.height, image.width)
+            needed = framing.needed(source) if framing else source
+            stored = Size(needed.width, needed.height) if sideways else needed
+            pixels = _shrunk(image, stored, antialias=bool(framing and framing.antialias))
+        return Picture(_upright(pixels, orientation), source)
+
+
+def shrink(pixels: Array, framing: Framing) -> Picture:
+    """RGB pixels [H,W,3] as a picture no larger than `framing` needs."""
+    source = Size(*pixels.shape[:2])
+    needed = framing.needed(source)
+    if needed != source and framing.antialias:
+        pixels = _shrunk(Image.fromarray(pixels), needed, antialias=True)
+    elif needed != source:
+        pixels = cv2.resize(pixels, (needed.width, needed.height), interpolation=cv2.INTER_LINEAR)
+    return Picture(pixels, source)
+
+
+def _shrunk(image: Image.Image, size: Size, antialias: bool) -> Array:
+    full, wanted = image.size, (size.width, size.height)
+    draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
+    image = _rgb(image)
+    if image.size == wanted:
+        return np.asarray(image)
+    if antialias or image.size != full:
+        # A draft's last row and column may be only partly picture; its box says how much.
+        box = draft[1] if draft else None
+        return np.asarray(image.resize(wanted, Image.Resampling.BILINEAR, box))
+    return cv2.resize(np.asarray(image), wanted, interpolation=cv2.INTER_LINEAR)
+
+
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _deep_grey(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _deep_grey(image: Image.Image) -> Image.Image:
+    """Scale 16-bit or floating-point grey to 8 bits, where Pillow would clip it."""
+    values = np.asarray(image)
+    white = 1.0 if image.mode == "F" else 65535.0
+    grey = np.nan_to_num(values.astype(np.float32) * (255 / white)).round().clip(0, 255)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey.astype(np.uint8))
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except Exception:  # Viewers show a picture whose EXIF is broken as it is stored.
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _upright(pixels: Array, orientation: int) -> Array:
+    if orientation >= 5:
+        pixels = cv2.transpose(pixels)
+    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
+    return pixels if flip is None else cv2.flip(pixels, flip)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except UnidentifiedImageError:
+        raise InvalidInput(
+            f"not an image, or its header is truncated; expected one of {', '.join(FORMATS)}"
+        ) from None
+    except Image.DecompressionBombError:
+        raise InvalidInput("the image has more pixels than the limit") from None
+    except Exception as error:  # Pillow's readers raise many types for damaged files.
+        raise InvalidInput(f"the image is truncated or corrupt: {gist(error)}") from None

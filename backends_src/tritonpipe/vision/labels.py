@@ -1,0 +1,56 @@
+"""A detector's label table: finding classes by name or id."""
+
+import re
+from collections.abc import Sequence
+
+from tritonpipe.contract.values import quoted, unknown
+from tritonpipe.errors import InvalidInput
+from tritonpipe.vision.coco import COCO80, SYNONYMS
+
+# Class ids travel as FP32, which counts exactly up to here.
+_MOST_CLASSES = 2**24
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one class share: `Potted_Plant` is `potted plant`."""
+    key = re.sub(r"[\s_-]+", "", name.casefold())
+    return SYNONYMS.get(key, key)
+
+
+class Labels:
+    """Names by class id. With no names, every id is a class and is its own label."""
+
+    def __init__(self, names: Sequence[str] | None) -> None:
+        self._names = names or ()
+        self._ids: dict[str, list[int]] = {}
+        for class_id, name in enumerate(self._names):
+            self._ids.setdefault(name_key(name), []).append(class_id)
+
+    def __len__(self) -> int:
+        return len(self._names) or _MOST_CLASSES
+
+    def __str__(self) -> str:
+        return f"{len(self)} labels" if self._names else "no labels, so classes go by their ids"
+
+    def name(self, class_id: int) -> str:
+        return self._names[class_id] if self._names else str(class_id)
+
+    def find(self, name_or_id: str) -> list[int]:
+        """The ids of a name, which a table may repeat, or else the id itself."""
+        if ids := self._ids.get(name_key(name_or_id)):
+            return ids
+        if not re.fullmatch(r"-?[0-9]{1,18}", name_or_id):
+            raise InvalidInput(unknown("class", name_or_id, self._names))
+        if not 0 <= int(name_or_id) < len(self):
+            raise InvalidInput(f"expected a class id below {len(self)}, got {quoted(name_or_id)}")
+        return [int(name_or_id)]
+
+    def coco80_ids(self) -> dict[int, int] | None:
+        """Our ids to COCO's 0..79, or None if this is not a COCO table."""
+        keys = [name_key(name) for name in COCO80]
+        if not all(key in self._ids for key in keys):
+            return None
+        # COCO's 91 ids name some classes that were never annotated. More than that is another set.
+        if len(self) > 92:
+            return None
+        return {ours: theirs for theirs, key in enumerate(keys) for ours in self._ids[key]}

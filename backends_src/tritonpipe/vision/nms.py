@@ -1,0 +1,56 @@
+"""Greedy non-maximum suppression, with no Python loop over boxes."""
+
+import numpy as np
+
+from tritonpipe.contract.tensors import Array
+
+_BLOCK = 128
+
+
+def iou(first: Array, second: Array) -> Array:
+    """Intersection over union [N,M] of x1 y1 x2 y2 boxes [N,4] and [M,4]; 0 for an empty union."""
+    ax1, ay1, ax2, ay2 = first.T[:, :, None]
+    bx1, by1, bx2, by2 = second.T
+    width = (np.minimum(ax2, bx2) - np.maximum(ax1, bx1)).clip(min=0)
+    height = (np.minimum(ay2, by2) - np.maximum(ay1, by1)).clip(min=0)
+    shared = width * height
+    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
+    ratio: Array = np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
+    return ratio
+
+
+def nms(boxes: Array, scores: Array, groups: Array, threshold: float, limit: int) -> Array:
+    """Indices of the `limit` best boxes that survive, by falling score, ties in input order.
+
+    A box is dropped if its IoU with a better, kept box of its group is strictly greater than
+    `threshold`. `boxes` is [N,4] floats, x1 y1 x2 y2. The work stops once `limit` boxes are kept,
+    so it grows with N * limit rather than N².
+    """
+    order = np.argsort(-scores, kind="stable")
+    if threshold >= 1:
+        return order[:limit]
+
+    def clashes(better: Array, worse: Array) -> Array:
+        same_group: Array = groups[better, None] == groups[worse]
+        return same_group & (iou(boxes[better], boxes[worse]) > threshold)
+
+    kept = order[:0]
+    for start in range(0, len(order), _BLOCK):
+        block = order[start : start + _BLOCK]
+        if len(kept):
+            block = block[~clashes(kept, block).any(axis=0)]
+        kept = np.concatenate([kept, block[_survivors(np.triu(clashes(block, block), 1))]])
+        if len(kept) >= limit:
+            break
+    return kept[:limit]
+
+
+def _survivors(drops: Array) -> Array:
+    """Which boxes stay, where `drops[i, j]` says that box i, if it stays, drops the later box j.
+
+    Each round settles at least one more box, and a fixed point is the greedy answer.
+    """
+    stays: Array = np.ones(len(drops), bool)
+    while not np.array_equal(stays, settled := np.logical_not(drops[stays].any(axis=0))):
+        stays = settled
+    return stays

@@ -1,0 +1,80 @@
+"""The SSD parse rule: from the four output layers of one picture to its detections."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tritonpipe.contract.tensors import Array
+from tritonpipe.vision.framing import Size
+from tritonpipe.vision.nms import nms
+
+
+@dataclass(frozen=True)
+class Layers:
+    count: float
+    scores: Array
+    classes: Array
+    boxes_yxyx: Array
+    """[N,4], as fractions of the picture."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    class_count: int
+    score_threshold: float
+    iou_threshold: float
+    top_k: int
+    class_thresholds: Mapping[int, float] = field(default_factory=dict)
+    min_width: float = 0
+    min_height: float = 0
+    only_classes: tuple[int, ...] | None = None
+    class_agnostic: bool = False
+
+
+@dataclass(frozen=True)
+class Found:
+    """Detections, best first."""
+
+    boxes_xyxy: Array
+    """[N,4], in pixels."""
+    scores: Array
+    class_ids: Array
+
+    def rounded(self) -> tuple[list[float], list[Any]]:
+        """Scores and boxes for JSON, without the digits that FP32 never had."""
+        return self.scores.astype(np.float64).round(7).tolist(), self.boxes_xyxy.round(4).tolist()
+
+
+def parse(layers: Layers, picture: Size, rule: Rule) -> Found:
+    """A score equal to its threshold stays; a box exactly as small as the minimum goes."""
+    count = int(np.clip(np.nan_to_num(layers.count), 0, len(layers.scores)))
+    scores, classes = layers.scores[:count], layers.classes[:count]
+
+    # Comparisons with NaN are false, so those rows go here too.
+    rows = np.flatnonzero(np.isfinite(scores) & (classes >= 0) & (classes < rule.class_count))
+    class_ids = classes[rows].astype(np.int32)
+    wanted = scores[rows] >= _thresholds(class_ids, rule)
+    if rule.only_classes is not None:
+        wanted &= np.isin(class_ids, rule.only_classes)
+    rows, class_ids = rows[wanted], class_ids[wanted]
+
+    fractions = layers.boxes_yxyx[rows][:, [1, 0, 3, 2]].astype(np.float64)
+    boxes = fractions.clip(0, 1) * ((picture.width, picture.height) * 2)
+    sound = np.isfinite(fractions).all(axis=1)
+    sound &= boxes[:, 2] - boxes[:, 0] > rule.min_width
+    sound &= boxes[:, 3] - boxes[:, 1] > rule.min_height
+    boxes, scores, class_ids = boxes[sound], scores[rows[sound]], class_ids[sound]
+
+    groups = np.zeros_like(class_ids) if rule.class_agnostic else class_ids
+    kept = nms(boxes, scores, groups, rule.iou_threshold, rule.top_k)
+    return Found(boxes[kept], scores[kept], class_ids[kept])
+
+
+def _thresholds(class_ids: Array, rule: Rule) -> Array:
+    # In FP32 like the scores: 0.7 in FP32 is below 0.7 in FP64, and would fail its own threshold.
+    thresholds = np.full(len(class_ids), rule.score_threshold, np.float32)
+    for class_id, threshold in rule.class_thresholds.items():
+        thresholds[class_ids == class_id] = threshold
+    return thresholds
