@@ -1,0 +1,24 @@
+"""A detector, with every `auto` resolved."""
+
+from dataclasses import dataclass
+
+from tritonpipe.models.families import Family, Scaling
+from tritonpipe.models.sources import Source
+from tritonpipe.vision.framing import Framing
+
+
+@dataclass(frozen=True)
+class DetectorCard:
+    source: Source
+    family: Family
+    outputs: tuple[str, ...]
+    """The network's outputs, in the order of the head's arguments."""
+    framing: Framing
+    scaling: Scaling
+    iou_threshold: float
+    labels: tuple[str, ...] | None
+    """The model's own, if it has any."""
+
+    def __str__(self) -> str:
+        size = "x".join(map(str, self.framing.size))
+        return f"{self.source.kind} model, head {self.family.head}, {self.framing.resize} {size}"

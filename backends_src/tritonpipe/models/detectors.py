@@ -1,0 +1,68 @@
+"""Resolves a detector's settings: the user's first, then the model's own, then its family's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tritonpipe.contract.settings import DetectorModel, LabelledModel
+from tritonpipe.errors import ModelError, blame
+from tritonpipe.models import exported, tflite_file, torchvision_zoo, transformers_folder
+from tritonpipe.models.card import DetectorCard
+from tritonpipe.models.families import RAW
+from tritonpipe.models.sources import Kind, Source, locate
+from tritonpipe.textfile import read_text
+from tritonpipe.vision.framing import Framing, Size
+from tritonpipe.vision.label_file import BUILT_IN, parse_labels
+
+_DESCRIBERS: dict[Kind, Callable[[Source, DetectorModel], DetectorCard]] = {
+    "transformers": transformers_folder.describe,
+    "torchvision": torchvision_zoo.describe,
+    "tflite": tflite_file.describe,
+    "onnx": exported.describe,
+    "pt2": exported.describe,
+    "torchscript": exported.describe,
+}
+# These networks have anchors for one input size.
+_ONE_SIZE: tuple[Kind, ...] = ("torchvision", "tflite")
+
+
+def describe_detector(
+    settings: DetectorModel, root: Path, *, weights: bool = False
+) -> DetectorCard:
+    with blame(settings.model):
+        source = locate(settings, root, weights=weights)
+        card = _DESCRIBERS[source.kind](source, settings)
+        if settings.head == "raw":
+            card = replace(card, family=RAW, iou_threshold=RAW.iou_threshold)
+        elif settings.head not in (None, card.family.head):
+            raise ModelError(f"head {settings.head} does not fit; its head is {card.family.head}")
+        framing = _framing(settings, card.framing)
+        if source.kind in _ONE_SIZE and framing.place(Size(1, 2)).canvas != card.framing.size:
+            raise ModelError(f"it takes {card.framing.size} pictures only; leave input_size out")
+        return replace(card, framing=framing)
+
+
+def label_names(
+    settings: LabelledModel, card: DetectorCard, folder: Path
+) -> tuple[str, ...] | None:
+    """The user's labels, with a file named from `folder`, or else the model's own."""
+    if settings.labels is None:
+        return card.labels
+    if built_in := BUILT_IN.get(settings.labels.lower()):
+        return built_in
+    text = read_text(folder / settings.labels)
+    with blame(settings.labels):
+        return parse_labels(text)
+
+
+def _framing(settings: DetectorModel, usual: Framing) -> Framing:
+    resize = settings.resize or usual.resize
+    if settings.input_size is None and resize == usual.resize:
+        return usual
+    sides = settings.input_size or (
+        usual.size[:1] if "shortest-side" in (resize, usual.resize) else usual.size
+    )
+    if len(sides) == 1:
+        # One number keeps the proportions of DETR's 800 by at most 1333.
+        sides = (sides[0], round(sides[0] * 1333 / 800) if resize == "shortest-side" else sides[0])
+    return Framing(resize, Size(*sides), usual.antialias)

@@ -1,0 +1,84 @@
+"""What an exported network takes and gives, found by running it in a process of its own.
+
+The child keeps torch out of the CPU stages, and a corrupt file's crash out of Triton. Its finding
+is cached, because every stage of the pipeline asks.
+"""
+
+import fcntl
+import hashlib
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from pydantic import TypeAdapter, ValidationError
+
+from tritonpipe.contract.settings import DetectorModel
+from tritonpipe.errors import ModelError
+from tritonpipe.machine import cache_folder
+from tritonpipe.models.families import FAMILIES, RAW, Output
+from tritonpipe.models.sources import Source
+from tritonpipe.vision.framing import Size
+
+
+@dataclass(frozen=True)
+class Trial:
+    size: Size
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class Signature:
+    trials: tuple[Trial, ...]
+    """One for each input size that it ran at."""
+    any_size: bool
+    channels_last: bool
+    takes_bytes: bool
+    fixed_batch: int | None
+    max_batch: int | None
+    unbatched: tuple[str, ...]
+    """Outputs with no batch dimension, such as anchors."""
+    labels: tuple[str, ...] | None
+
+
+SIGNATURE = TypeAdapter(Signature)
+
+
+def find_signature(source: Source, settings: DetectorModel) -> Signature:
+    sizes = [f"{size.height},{size.width}" for size in _sizes_to_try(settings)]
+    arguments = [source.kind, str(source.path), *sizes]
+    status = source.path.stat()
+    identity = (arguments, status.st_size, status.st_ctime_ns, version("tritonpipe"))
+    name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        cache = (cache_folder() / f"{name}.json").open("a+")
+    except OSError:  # A read-only home costs only time.
+        return SIGNATURE.validate_json(_probe(arguments))
+    with cache:
+        fcntl.flock(cache, fcntl.LOCK_EX)
+        cache.seek(0)
+        with suppress(ValidationError):
+            return SIGNATURE.validate_json(cache.read())
+        found = _probe(arguments)
+        cache.truncate(0)
+        cache.write(found)
+    return SIGNATURE.validate_json(found)
+
+
+def _sizes_to_try(settings: DetectorModel) -> list[Size]:
+    if settings.input_size:
+        sides = settings.input_size
+        return [Size(sides[0], sides[0 if settings.resize == "shortest-side" else -1])]
+    families = [family for family in (*FAMILIES, RAW) if settings.head in (None, family.head)]
+    return list(dict.fromkeys(family.framing.place(Size(1, 1)).canvas for family in families))
+
+
+def _probe(arguments: list[str]) -> str:
+    command = [sys.executable, "-P", "-W", "ignore", "-m", "tritonpipe.networks.probe", *arguments]
+    child = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if child.returncode != 0:
+        last_words = child.stderr.strip().splitlines()[-1:]
+        raise ModelError("".join(last_words) or f"loading it crashed (status {child.returncode})")
+    return child.stdout.splitlines()[-1]

@@ -1,0 +1,86 @@
+"""From a model's name to its files."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tritonpipe.contract.settings import Model
+from tritonpipe.errors import ModelError
+from tritonpipe.models import hub
+
+ROOT_VARIABLE = "TRITONPIPE_MODELS"
+TORCHVISION = "torchvision:"
+
+Kind = Literal["transformers", "torchvision", "tflite", "onnx", "pt2", "torchscript"]
+
+_KIND_BY_SUFFIX: dict[str, Kind] = {
+    ".tflite": "tflite",
+    ".onnx": "onnx",
+    ".pt2": "pt2",
+    ".pt": "torchscript",
+    ".pth": "torchscript",
+    ".ts": "torchscript",
+    ".jit": "torchscript",
+    ".torchscript": "torchscript",
+}
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Kind
+    path: Path
+    """The file or folder; for torchvision, just the architecture's name."""
+
+
+def models_root(default: Path) -> Path:
+    """The folder from which local models are named."""
+    return Path(os.environ.get(ROOT_VARIABLE) or default).absolute()
+
+
+def locate(model: Model, root: Path, *, weights: bool = False) -> Source:
+    """Find a model, downloading it if need be: its small files, or with `weights` all of it."""
+    name = model.model
+    if name.startswith(TORCHVISION):
+        return Source("torchvision", Path(name.removeprefix(TORCHVISION)))
+    path = root / name
+    kind = _KIND_BY_SUFFIX.get(path.suffix.lower())
+    if path.is_dir():
+        if not (path / "config.json").is_file():
+            raise ModelError(f"{path} has no config.json, so it is not a transformers folder")
+        return Source("transformers", path)
+    if kind is None and path.exists():
+        raise ModelError(f"expected a file that ends in one of {', '.join(_KIND_BY_SUFFIX)}")
+    if kind is None and _HUB_ID.fullmatch(name):
+        return Source("transformers", hub.snapshot(name, model.revision, weights=weights))
+    return Source(kind or "transformers", existing(root, name))
+
+
+def existing(root: Path, name: str) -> Path:
+    if not (root / name).exists():
+        raise ModelError(
+            f"{root / name} does not exist; local models are named from the spec's folder, "
+            f"or from {ROOT_VARIABLE} if that is set"
+        )
+    return root / name
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a transformers folder's files; empty if it is not there."""
+    try:
+        data = json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise ModelError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(data, dict):
+        raise ModelError(f"{path} does not hold a JSON object")
+    return data
+
+
+def config_labels(config: dict[str, Any]) -> tuple[str, ...]:
+    """The labels in a transformers `config.json`, with transformers' own defaults."""
+    names = config.get("id2label") or {}
+    count = len(names) or config.get("num_labels", 2)
+    return tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(count))

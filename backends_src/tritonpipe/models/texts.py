@@ -1,0 +1,44 @@
+"""What a transformers folder says of its text model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tritonpipe.contract.settings import Model
+from tritonpipe.errors import ModelError, blame
+from tritonpipe.models.sources import config_labels, locate, read_json
+
+# These count positions from just after the padding id, which leaves them fewer.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
+
+
+@dataclass(frozen=True)
+class TextCard:
+    folder: Path
+    labels: tuple[str, ...]
+    max_tokens: int
+    sigmoid: bool
+    """Whether each label is scored on its own, rather than by a softmax over all."""
+    tokenizer_options: dict[str, Any]
+
+
+def describe_text_model(settings: Model, root: Path, *, weights: bool = False) -> TextCard:
+    with blame(settings.model):
+        source = locate(settings, root, weights=weights)
+        if source.kind != "transformers":
+            raise ModelError("a text model must be a hub id or a transformers folder")
+        config = read_json(source.path / "config.json")
+        options = read_json(source.path / "tokenizer_config.json")
+
+    model_type = config.get("model_type", "")
+    positions = config.get("max_position_embeddings") or config.get("n_positions") or 512
+    if model_type in _OFFSET_POSITIONS:
+        positions -= config.get("pad_token_id", 1) + 1
+    labels = config_labels(config)
+    return TextCard(
+        source.path,
+        labels,
+        int(min(positions, options.get("model_max_length") or positions)),
+        len(labels) == 1 or config.get("problem_type") == "multi_label_classification",
+        {"model_type": model_type, **options},
+    )

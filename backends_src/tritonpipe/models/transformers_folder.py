@@ -1,0 +1,70 @@
+"""What a transformers folder says of its detector."""
+
+from dataclasses import replace
+from typing import Any
+
+from tritonpipe.contract.settings import DetectorModel
+from tritonpipe.errors import ModelError
+from tritonpipe.models.card import DetectorCard
+from tritonpipe.models.families import DETR, RTDETR, ZERO_TO_ONE, Family, Scaling
+from tritonpipe.models.sources import Source, config_labels, read_json
+from tritonpipe.vision.framing import Framing, Size
+
+_SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
+_SIGMOID_TYPES = ("conditional_detr", "dab-detr", "deformable_detr")
+_REAL_TIME_TYPES = ("rt_detr", "rt_detr_v2", "d_fine")
+# These score as RT-DETR does, and take their pictures as DETR does.
+_SIGMOID_DETR = replace(RTDETR, framing=DETR.framing, scaling=DETR.scaling)
+
+
+def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+    config = read_json(source.path / "config.json")
+    processor = read_json(source.path / "preprocessor_config.json") or read_json(
+        source.path / "processor_config.json"
+    ).get("image_processor", {})
+    family = _family(config.get("model_type"), settings)
+    return DetectorCard(
+        source,
+        family,
+        ("logits", "pred_boxes"),
+        _framing(processor, family.framing),
+        _scaling(processor, family.scaling),
+        family.iou_threshold,
+        config_labels(config),
+    )
+
+
+def _family(model_type: str | None, settings: DetectorModel) -> Family:
+    if model_type in _SOFTMAX_TYPES:
+        return DETR
+    if model_type in _SIGMOID_TYPES:
+        return _SIGMOID_DETR
+    if model_type in _REAL_TIME_TYPES or settings.head in ("rtdetr", "raw"):
+        return RTDETR
+    if settings.head == "detr":
+        return DETR
+    raise ModelError(
+        f'"{model_type}" is not a known kind of detector; if it gives logits [B, queries, classes] '
+        "and pred_boxes [B, queries, 4], set head to detr (softmax) or rtdetr (sigmoid)"
+    )
+
+
+def _framing(processor: dict[str, Any], usual: Framing) -> Framing:
+    match processor.get("size"):
+        case {"height": int(height), "width": int(width)}:
+            return replace(usual, resize="stretch", size=Size(height, width))
+        case {"shortest_edge": int(short), "longest_edge": int(long)}:
+            return replace(usual, resize="shortest-side", size=Size(short, long))
+        case {"max_height": int(height), "max_width": int(width)}:
+            resize = "letterbox" if usual.resize == "stretch" else usual.resize
+            return replace(usual, resize=resize, size=Size(height, width))
+        case int(short) | {"shortest_edge": int(short)} if usual.resize == "shortest-side":
+            return replace(usual, size=Size(short, processor.get("max_size") or usual.size.width))
+    return usual
+
+
+def _scaling(processor: dict[str, Any], usual: Scaling) -> Scaling:
+    if not processor.get("do_normalize", usual != ZERO_TO_ONE):
+        return ZERO_TO_ONE
+    mean, std = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
+    return Scaling(*((v,) * 3 if isinstance(v, int | float) else tuple(v) for v in (mean, std)))

@@ -1,0 +1,135 @@
+"""The forward pass of the BERT family, with no work spent on padding.
+
+Nearly all of the time goes to linear layers, which treat each token alone. So the real tokens of
+all texts are packed into one matrix, and are spread back into rows only for attention.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.runtime import Runtime
+
+_BERT_PARTS = {
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "mix": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "widen": "intermediate.dense",
+    "narrow": "output.dense",
+    "output_norm": "output.LayerNorm",
+}
+_DISTILBERT_PARTS = {
+    "query": "attention.q_lin",
+    "key": "attention.k_lin",
+    "value": "attention.v_lin",
+    "mix": "attention.out_lin",
+    "attention_norm": "sa_layer_norm",
+    "widen": "ffn.lin1",
+    "narrow": "ffn.lin2",
+    "output_norm": "output_layer_norm",
+}
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Moves between rows of texts [B,L,D] and a matrix of tokens [T,D]."""
+
+    texts: int
+    length: int
+    kept: Tensor | None = None
+    """Flat positions of the tokens in the matrix; None for all."""
+
+    def pack(self, rows: Tensor) -> Tensor:
+        tokens = rows.flatten(0, 1)
+        return tokens if self.kept is None else tokens.index_select(0, self.kept)
+
+    def spread(self, tokens: Tensor) -> Tensor:
+        if self.kept is not None:
+            room = tokens.new_zeros(self.texts * self.length, tokens.shape[1])
+            tokens = room.index_copy_(0, self.kept, tokens)
+        return tokens.view(self.texts, self.length, -1)
+
+
+class Layer(nn.Module):
+    def __init__(self, original: nn.Module, parts: dict[str, str], heads: int) -> None:
+        super().__init__()
+        part = {role: original.get_submodule(name) for role, name in parts.items()}
+        self.heads = heads
+        self.query, self.key, self.value = part["query"], part["key"], part["value"]
+        self.mix, self.attention_norm = part["mix"], part["attention_norm"]
+        self.feed_forward = nn.Sequential(part["widen"], nn.GELU(), part["narrow"])
+        self.output_norm = part["output_norm"]
+
+    def forward(
+        self, tokens: Tensor, packing: Packing, visible: Tensor, first_only: bool
+    ) -> Tensor:
+        """With `first_only`, each text's first token comes out: a classifier reads no other."""
+        key = self._by_head(packing.spread(self.key(tokens)))
+        value = self._by_head(packing.spread(self.value(tokens)))
+        if first_only:
+            tokens, packing = packing.spread(tokens)[:, 0].contiguous(), Packing(packing.texts, 1)
+        query = self._by_head(packing.spread(self.query(tokens)))
+        attended = scaled_dot_product_attention(query, key, value, visible)
+        mixed = self.mix(packing.pack(attended.transpose(1, 2).flatten(2)))
+        tokens = self.attention_norm(tokens + mixed)
+        result: Tensor = self.output_norm(tokens + self.feed_forward(tokens))
+        return result
+
+    def _by_head(self, rows: Tensor) -> Tensor:
+        return rows.view(*rows.shape[:2], self.heads, -1).transpose(1, 2)
+
+
+class Bert:
+    @staticmethod
+    def can_run(config: Any) -> bool:
+        return (
+            config.model_type in ("bert", "distilbert", "roberta", "xlm-roberta")
+            and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
+            and getattr(config, "position_embedding_type", "absolute") == "absolute"
+            and not getattr(config, "is_decoder", False)
+        )
+
+    def __init__(self, model: Any, runtime: Runtime, packed: bool) -> None:
+        """Packing needs the host to count tokens, so a CUDA graph must do without."""
+        self._runtime, self._packed = runtime, packed
+        body = model.base_model
+        self._distilled = model.config.model_type == "distilbert"
+        layers = body.transformer.layer if self._distilled else body.encoder.layer
+        parts = _DISTILBERT_PARTS if self._distilled else _BERT_PARTS
+        heads = model.config.num_attention_heads
+        self._embed = body.embeddings.to(runtime.device)
+        self._layers = nn.ModuleList(Layer(layer, parts, heads) for layer in layers)
+        runtime.place(self._layers)
+        self._head = _head(model).to(runtime.device)
+
+    def __call__(
+        self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
+    ) -> Outputs:
+        segments = {} if self._distilled else {"token_type_ids": types}
+        rows = self._embed(input_ids=ids, position_ids=positions, **segments)
+        visible = mask.bool()
+        packing = Packing(len(ids), ids.shape[1])
+        if self._packed and not visible.all():
+            needed = visible.clone()
+            needed[:, 0] = True  # The classifier reads this one even if it is masked.
+            packing = Packing(len(ids), ids.shape[1], needed.flatten().nonzero()[:, 0])
+
+        tokens = packing.pack(rows)
+        with self._runtime.autocast():
+            for layer in self._layers:
+                tokens = layer(tokens, packing, visible[:, None, None], layer is self._layers[-1])
+        return {"logits": self._head(tokens.float()[:, None]).flatten(1)}
+
+
+def _head(model: Any) -> nn.Module:
+    """From each text's first token [B,1,D] to its logits, in FP32."""
+    if model.config.model_type == "distilbert":
+        return nn.Sequential(model.pre_classifier, nn.ReLU(), model.classifier)
+    if model.config.model_type == "bert":
+        return nn.Sequential(model.base_model.pooler, model.classifier)
+    return nn.Sequential(model.classifier)

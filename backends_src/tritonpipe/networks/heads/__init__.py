@@ -1,0 +1,1 @@
+"""One file for each detector family. Each has a `decode` from raw outputs to `Candidates`."""

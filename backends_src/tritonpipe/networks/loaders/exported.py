@@ -1,0 +1,40 @@
+"""ONNX, torch.export and TorchScript files, made to take a batch of any size."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from tritonpipe.contract.settings import DetectorNetwork
+from tritonpipe.errors import ModelError
+from tritonpipe.models.card import DetectorCard
+from tritonpipe.models.signature import find_signature
+from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.network import Network
+from tritonpipe.networks.programs import open_program
+from tritonpipe.networks.runtime import choose_runtime
+
+
+def load(
+    card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
+) -> Network:
+    if card.source.kind == "onnx" and settings.precision not in ("auto", "fp32"):
+        raise ModelError("an ONNX file runs in the precision of its export; leave precision out")
+    signature = find_signature(card.source, settings)
+    program = open_program(card.source, device)
+    runtime = choose_runtime(device, settings.precision)
+
+    def forward(pixels: Tensor) -> Outputs:
+        count = len(pixels)
+        if spare := (signature.fixed_batch or count) - count:
+            pixels = torch.cat([pixels, pixels.new_zeros(spare, *pixels.shape[1:])])
+        with runtime.autocast():
+            outputs = program(pixels, signature.channels_last)
+        return {
+            name: value.expand(count, *value.shape)
+            if name in signature.unbatched
+            else value[:count]
+            for name, value in outputs.items()
+        }
+
+    return Network(forward, runtime, max_batch=signature.fixed_batch or signature.max_batch)

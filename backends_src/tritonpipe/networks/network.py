@@ -1,0 +1,18 @@
+"""What every loader hands to the detector."""
+
+from dataclasses import dataclass
+
+from tritonpipe.networks.graphs import Forward
+from tritonpipe.networks.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Network:
+    forward: Forward
+    """Normalised FP32 pixels [B,3,H,W] to named outputs, each with the batch dimension first."""
+    runtime: Runtime
+    graphable: bool = False
+    """Whether a pass is free of host synchronisation, and so can be a CUDA graph."""
+    takes_mask: bool = False
+    """Whether it also takes a mask [B,H,W] of real pixels, and gives boxes relative to those."""
+    max_batch: int | None = None

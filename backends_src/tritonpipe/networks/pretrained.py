@@ -1,0 +1,28 @@
+"""Loads a transformers folder: quietly, whole, and with none of its own code."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.utils import logging
+
+from tritonpipe.errors import ModelError, gist
+
+
+def load_pretrained(auto_class: Any, folder: Path, task: str) -> Any:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        model, report = auto_class.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
+        )
+    except Exception as error:  # Every file format underneath has errors of its own.
+        raise ModelError(f"can't load it as a {task} model: {gist(error)}") from error
+    # transformers fills the gaps with random numbers, and the answers would look plausible.
+    if missing := sorted(key for key in report["missing_keys"] if "num_batches" not in key):
+        raise ModelError(f"not a trained {task} model: it has no weights for {missing[0]}")
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,119 @@
+"""Pictures to a network's raw outputs: canvas, normalisation and batching."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tritonpipe.contract.settings import DetectorNetwork
+from tritonpipe.contract.tensors import Array
+from tritonpipe.models.card import DetectorCard
+from tritonpipe.models.families import Scaling
+from tritonpipe.networks.canvas import ASPECTS, compose, fixed_canvases, on_smallest
+from tritonpipe.networks.graphs import Forward, Graphed, Outputs
+from tritonpipe.networks.network import Network
+from tritonpipe.vision.framing import Picture, Placement, Size
+
+# A CPU is kept busy by a few pixels, and more only cost memory and cache misses.
+_PIXELS_PER_PASS = {"cpu": 2**20, "cuda": 2**23}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward pass, over the pictures at `indices`."""
+
+    indices: list[int]
+    placements: list[Placement]
+    """Relative to what the network's boxes are measured against."""
+    outputs: Outputs
+
+    def numpy(self, name: str) -> Array:
+        """An output on the host. Triton has no scalars, so one number a picture comes as [B,1]."""
+        value = self.outputs[name].cpu()
+        value = value.float() if value.dtype == torch.bfloat16 else value
+        return (value[:, None] if value.ndim == 1 else value).numpy()
+
+
+class Runner:
+    def __init__(self, network: Network, card: DetectorCard, settings: DetectorNetwork) -> None:
+        self._network = network
+        self._framing = card.framing
+        self._bgr = settings.channels == "bgr"
+        self._max_batch = settings.max_batch_size
+        self._device = network.runtime.device
+
+        self._scaling = _scaling(settings, card.scaling)
+        mean, std = torch.tensor([self._scaling.mean, self._scaling.std]).float().to(self._device)
+        self._gain, self._offset = 1 / (255 * std), -mean / std
+
+        varies = card.framing.resize == "shortest-side"
+        self._canvases: list[Size] = []
+        self._forward: Forward = self._normalise_and_run
+        if network.runtime.cuda and network.graphable and (network.takes_mask or not varies):
+            self._canvases = fixed_canvases(card.framing) if varies else []
+            self._forward = Graphed(self._normalise_and_run)
+
+    def __str__(self) -> str:
+        mean, std = (" ".join(f"{v:.3g}" for v in part) for part in vars(self._scaling).values())
+        return f"mean {mean}, std {std}, {self._network.runtime}"
+
+    def blanks(self) -> list[Picture]:
+        """A picture for each canvas, to warm up with."""
+        sizes = [Size(480, 640)]
+        if self._canvases:
+            sizes = [
+                Size(*pair) for a in ASPECTS for pair in ((60, int(60 * a)), (int(60 * a), 60))
+            ]
+        return [Picture(np.zeros((*size, 3), np.uint8), size) for size in dict.fromkeys(sizes)]
+
+    def run(self, pictures: Sequence[Picture]) -> Iterator[Pass]:
+        """A picture's canvas depends on that picture alone, and equal canvases share a pass."""
+        placements = [self._framing.place(picture.source) for picture in pictures]
+        if self._canvases:
+            placements = [on_smallest(self._canvases, placement) for placement in placements]
+        groups: dict[Size, list[int]] = defaultdict(list)
+        for index, placement in enumerate(placements):
+            groups[placement.canvas].append(index)
+
+        for canvas, group in groups.items():
+            step = self._batch_size(canvas)
+            for start in range(0, len(group), step):
+                indices = group[start : start + step]
+                pixels = [pictures[index].pixels for index in indices]
+                yield self._pass(indices, pixels, [placements[index] for index in indices])
+
+    def _batch_size(self, canvas: Size) -> int:
+        fitting = max(1, _PIXELS_PER_PASS[self._device.type] // canvas.area)
+        size = self._max_batch or 1 << (fitting.bit_length() - 1)
+        return min(size, self._network.max_batch or size)
+
+    @torch.inference_mode()
+    def _pass(self, indices: list[int], pixels: list[Array], placements: list[Placement]) -> Pass:
+        batch = compose(pixels, placements, self._framing.antialias, self._device)
+        if not self._canvases:
+            return Pass(indices, placements, self._forward(batch))
+        real = torch.tensor([placement.resized for placement in placements], device=self._device)
+        # Given a mask, the network measures its boxes as if each picture filled the canvas.
+        unpadded = [replace(placement, resized=placement.canvas) for placement in placements]
+        return Pass(indices, unpadded, self._forward(batch, real))
+
+    def _normalise_and_run(self, batch: Tensor, real: Tensor | None = None) -> Outputs:
+        """`batch` is uint8 [B,H,W,3]; `real` [B,2] is the height and width that are not padding."""
+        pixels = torch.addcmul(self._offset, (batch.flip(3) if self._bgr else batch), self._gain)
+        if real is None:
+            return self._network.forward(pixels.permute(0, 3, 1, 2))
+        rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])
+        mask = (rows[:, None] < real[:, 0, None, None]) & (columns < real[:, 1, None, None])
+        return self._network.forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
+
+
+def _scaling(settings: DetectorNetwork, usual: Scaling) -> Scaling:
+    # Recipes give these for pixels in 0..1 or in 0..255, and only the latter exceed 1.
+    unit = 255 if max((*(settings.mean or ()), *(settings.std or ()), 0)) > 1 else 1
+    return Scaling(
+        tuple(value / unit for value in settings.mean) if settings.mean else usual.mean,
+        tuple(value / unit for value in settings.std) if settings.std else usual.std,
+    )

@@ -1,0 +1,91 @@
+"""Makes a stage into a model for Triton's Python backend."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import triton_python_backend_utils as triton
+
+from tritonpipe.contract.tensors import Tensor
+from tritonpipe.errors import LOG_MARK, InvalidInput, TritonpipeError
+from tritonpipe.stages.stage import Context, Reply, Request, Stage, execute
+
+log = logging.getLogger("tritonpipe")
+
+
+def triton_model(stage_class: type[Stage[Any]]) -> type:
+    """The class that a `model.py` must offer as `TritonPythonModel`."""
+
+    class TritonPythonModel:
+        def initialize(self, args: dict[str, str]) -> None:
+            self._name = args["model_name"]
+            self._context = _context(args)
+            log.handlers, log.propagate = [_TritonLog(self._name)], False
+            log.setLevel(logging.INFO)
+            try:
+                self._stage = stage_class(self._context)
+            except TritonpipeError as error:
+                raise triton.TritonModelException(str(error)) from None
+
+        def execute(self, requests: list[Any]) -> list[Any]:
+            unpacked = [_request(request) for request in requests]
+            results = execute(self._stage, unpacked, self._context.outputs)
+            return [_response(self._name, result) for result in results]
+
+    return TritonPythonModel
+
+
+def _context(args: dict[str, str]) -> Context:
+    config = json.loads(args["model_config"])
+    # A model that Triton does not batch has the items' dimension among its dims.
+    first = 0 if config["max_batch_size"] else 1
+
+    def tensor(entry: dict[str, Any]) -> Tensor:
+        datatype = entry["data_type"].removeprefix("TYPE_").replace("STRING", "BYTES")
+        dims = tuple(map(int, entry["dims"][first:]))
+        return Tensor(entry["name"], datatype, dims, entry.get("optional", False))
+
+    return Context(
+        Path(args["model_repository"]),
+        {key: value["string_value"] for key, value in config["parameters"].items()},
+        tuple(map(tensor, config["input"])),
+        tuple(map(tensor, config["output"])),
+        int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None,
+        sum(group["count"] for group in config["instance_group"]),
+    )
+
+
+def _request(request: Any) -> Request:
+    inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+    try:
+        parameters = json.loads(request.parameters())
+    except ValueError:  # Triton passes on a NaN or a broken string from gRPC as broken JSON.
+        parameters = {"parameters": None}
+    return Request(inputs, parameters)
+
+
+def _response(model: str, result: Reply | TritonpipeError) -> Any:
+    if isinstance(result, InvalidInput):
+        error = triton.TritonError(_encodable(str(result)), triton.TritonError.INVALID_ARG)
+    elif isinstance(result, TritonpipeError):
+        error = triton.TritonError(_encodable(f"{model}: {result}"), triton.TritonError.INTERNAL)
+    else:
+        tensors = [triton.Tensor(name, np.ascontiguousarray(v)) for name, v in result.items()]
+        return triton.InferenceResponse(tensors)
+    return triton.InferenceResponse(error=error)
+
+
+def _encodable(message: str) -> str:
+    return message.encode(errors="replace").decode()
+
+
+class _TritonLog(logging.Handler):
+    def __init__(self, model: str) -> None:
+        super().__init__()
+        self._model = model
+
+    def emit(self, record: logging.LogRecord) -> None:
+        write = triton.Logger.log_warn if record.levelno > logging.INFO else triton.Logger.log_info
+        write(_encodable(f"{LOG_MARK} {self._model}: {self.format(record)}"))

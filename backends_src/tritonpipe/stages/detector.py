@@ -1,0 +1,54 @@
+"""Pictures in; the four SSD layers out. The resize, the network and its head run on one device."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tritonpipe.contract.options import DetectionOptions
+from tritonpipe.contract.settings import DetectorSettings
+from tritonpipe.errors import blame
+from tritonpipe.models.detectors import describe_detector, label_names
+from tritonpipe.stages.rows import pack_layers, unpack_pictures
+from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.vision.framing import Picture
+from tritonpipe.vision.ssd import Layers
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    pictures: list[Picture]
+    threshold: float
+
+
+class Detector(Stage[Job]):
+    def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.loaders import load_runner
+        from tritonpipe.networks.runtime import claim
+        from tritonpipe.networks.selection import Head
+
+        settings = DetectorSettings.from_parameters(context.parameters)
+        card = describe_detector(settings, context.models_root, weights=True)
+        labels = label_names(settings, card, context.folder)
+        device = claim(context.gpu, context.threads)
+        self._threshold = settings.candidate_threshold
+        self._runner = load_runner(card, settings, context.models_root, device)
+        self._head = Head(card, len(labels) if labels else None, settings.max_candidates)
+        with blame(settings.model):
+            self.run([Job(self._runner.blanks(), self._threshold)])
+        log.info("%s, %s", card, self._runner)
+
+    def prepare(self, request: Request) -> Job:
+        asked = DetectionOptions.read(request.parameters).score_threshold
+        return Job(list(unpack_pictures(request)), self._threshold if asked is None else asked)
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        pictures = [picture for job in jobs for picture in job.pictures]
+        thresholds = [job.threshold for job in jobs for _ in job.pictures]
+        layers: dict[int, Layers] = {}
+        for done in self._runner.run(pictures):
+            found = self._head.layers(done, [thresholds[index] for index in done.indices])
+            layers.update(zip(done.indices, found, strict=True))
+        in_order = (layers[index] for index in range(len(pictures)))
+        return [pack_layers([next(in_order) for _ in job.pictures]) for job in jobs]

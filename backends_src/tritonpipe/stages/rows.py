@@ -1,0 +1,84 @@
+"""Packs the items of one request, which differ in size, into tensors, and unpacks them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import InvalidInput
+from tritonpipe.stages.stage import Reply, Request
+from tritonpipe.vision.framing import Picture, Size
+from tritonpipe.vision.ssd import Layers
+
+
+def padded(rows: Sequence[ArrayLike], dtype: DTypeLike, fill: object = 0) -> Array:
+    """Stack arrays of one rank, each padded at its ends to the largest."""
+    arrays = [np.asarray(row, dtype) for row in rows]
+    if len(arrays) == 1:
+        return arrays[0][None]
+    largest = np.max([array.shape for array in arrays], axis=0)
+    stacked = np.full((len(arrays), *largest), fill, dtype)
+    for index, array in enumerate(arrays):
+        stacked[index, *map(slice, array.shape)] = array
+    return stacked
+
+
+def text_column(texts: Iterable[str]) -> Array:
+    """BYTES [N,1]."""
+    return np.array([[text.encode()] for text in texts], dtype=object)
+
+
+def check_total_bytes(columns: Iterable[Array], limit: int) -> None:
+    total = sum(sum(map(len, c.flat)) if c.dtype == object else c.nbytes for c in columns)
+    if total > limit:
+        raise InvalidInput(f"the request holds {total} bytes; the limit is {limit}")
+
+
+def image_sizes(request: Request, tensor: t.Tensor = t.IMAGE_SIZE) -> list[Size]:
+    sizes = [Size(*pair) for pair in request[tensor].tolist()]
+    for item, size in enumerate(sizes):
+        if min(size) < 1:
+            raise InvalidInput(
+                f"{tensor.name}[{item}]: expected a positive height and width, got {list(size)}"
+            )
+    return sizes
+
+
+def pack_pictures(pictures: Sequence[Picture]) -> Reply:
+    return {
+        t.PICTURE.name: padded([picture.pixels.ravel() for picture in pictures], np.uint8),
+        t.PICTURE_SIZE.name: np.array([picture.pixels.shape[:2] for picture in pictures], np.int32),
+        t.IMAGE_SIZE.name: np.array([picture.source for picture in pictures], np.int32),
+    }
+
+
+def unpack_pictures(request: Request) -> Iterator[Picture]:
+    sizes, sources = image_sizes(request, t.PICTURE_SIZE), image_sizes(request)
+    for item, (row, size, source) in enumerate(
+        zip(request[t.PICTURE], sizes, sources, strict=True)
+    ):
+        if len(row) < size.area * 3:
+            raise InvalidInput(f"{t.PICTURE.name}[{item}]: too few bytes for {size} pixels")
+        yield Picture(row[: size.area * 3].reshape(*size, 3), source)
+
+
+def pack_layers(items: Sequence[Layers]) -> Reply:
+    return {
+        t.NUM_DETECTIONS.name: np.array([[item.count] for item in items], np.float32),
+        t.DETECTION_SCORES.name: padded([item.scores for item in items], np.float32),
+        t.DETECTION_CLASSES.name: padded([item.classes for item in items], np.float32),
+        t.DETECTION_BOXES.name: padded([item.boxes_yxyx for item in items], np.float32),
+    }
+
+
+def unpack_layers(request: Request) -> list[Layers]:
+    counts, scores, classes, boxes = (request[tensor] for tensor in t.SSD_LAYERS)
+    for tensor in (t.DETECTION_CLASSES, t.DETECTION_BOXES):
+        if request[tensor].shape[:2] != scores.shape:
+            raise InvalidInput(
+                f"{tensor.name}: expected {scores.shape[1]} rows, as in "
+                f"{t.DETECTION_SCORES.name}, got {request[tensor].shape[1]}"
+            )
+    return list(map(Layers, counts[:, 0], scores, classes, boxes))

@@ -1,0 +1,133 @@
+"""What a stage is, and how a batch of requests goes through one with each standing alone."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from tritonpipe.contract.tensors import Array, Tensor, numpy_type
+from tritonpipe.errors import ModelError, TritonpipeError
+from tritonpipe.machine import cores
+from tritonpipe.models.sources import models_root
+
+Reply = dict[str, Array]
+Job = TypeVar("Job")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a stage is told when it loads."""
+
+    folder: Path
+    """The model's folder in the repository."""
+    parameters: Mapping[str, str]
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    gpu: int | None = None
+    instances: int = 1
+
+    @property
+    def models_root(self) -> Path:
+        return models_root(default=self.folder.absolute().parent.parent)
+
+    @property
+    def threads(self) -> int:
+        return max(1, cores() // self.instances)
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: Mapping[str, Array]
+    """By name, each with the request's items along its first dimension."""
+    parameters: Mapping[str, object] = field(default_factory=dict)
+
+    def __getitem__(self, tensor: Tensor) -> Array:
+        return self.inputs[tensor.name]
+
+    def __contains__(self, tensor: Tensor) -> bool:
+        return tensor.name in self.inputs
+
+
+class Stage(ABC, Generic[Job]):
+    """A stage that works on many requests at once."""
+
+    @abstractmethod
+    def __init__(self, context: Context) -> None:
+        """Load and warm up. Triton reports the model ready when this returns."""
+
+    @abstractmethod
+    def prepare(self, request: Request) -> Job:
+        """Check and unpack one request."""
+
+    @abstractmethod
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        """One reply for each job."""
+
+
+class SimpleStage(Stage[Reply]):
+    """A stage that gains nothing from seeing requests together."""
+
+    @abstractmethod
+    def answer(self, request: Request) -> Reply: ...
+
+    def prepare(self, request: Request) -> Reply:
+        return self.answer(request)
+
+    def run(self, jobs: Sequence[Reply]) -> list[Reply]:
+        return list(jobs)
+
+
+def execute(
+    stage: Stage[Job], requests: Sequence[Request], outputs: Sequence[Tensor]
+) -> list[Reply | TritonpipeError]:
+    """Each request's `outputs`, or the error that is its own."""
+    results: dict[int, Reply | TritonpipeError] = {}
+    jobs: dict[int, Job] = {}
+    for index, request in enumerate(requests):
+        try:
+            jobs[index] = stage.prepare(request)
+        except Exception as error:
+            results[index] = _explained(error)
+    if jobs:
+        results.update(zip(jobs, _run(stage, list(jobs.values()), outputs), strict=True))
+    return [results[index] for index in range(len(requests))]
+
+
+def _run(
+    stage: Stage[Job], jobs: list[Job], outputs: Sequence[Tensor]
+) -> list[Reply | TritonpipeError]:
+    try:
+        return [check_outputs(reply, outputs) for reply in stage.run(jobs)]
+    except Exception as error:
+        if len(jobs) == 1:
+            return [_explained(error)]
+    # Halving finds the job at fault, and cures a batch that was too big for the memory.
+    half = len(jobs) // 2
+    return _run(stage, jobs[:half], outputs) + _run(stage, jobs[half:], outputs)
+
+
+def check_outputs(reply: Reply, outputs: Sequence[Tensor]) -> Reply:
+    """Triton checks none of this, and an ensemble waits for ever for a missing output."""
+    for tensor in outputs:
+        if (value := reply.get(tensor.name)) is None:
+            raise ModelError(f"output {tensor.name} is declared but was not produced")
+        shape = value.shape[1:]
+        same_rank = len(shape) == len(tensor.dims)
+        fits = same_rank and all(d in (-1, n) for d, n in zip(tensor.dims, shape, strict=True))
+        if not fits or value.dtype != numpy_type(tensor.datatype):
+            raise ModelError(
+                f"output {tensor.name} is declared {tensor.datatype} {list(tensor.dims)}, "
+                f"but came as {value.dtype} {list(shape)}"
+            )
+    return {tensor.name: reply[tensor.name] for tensor in outputs}
+
+
+def _explained(error: Exception) -> TritonpipeError:
+    if isinstance(error, TritonpipeError):
+        return error
+    log.error("a request failed", exc_info=error)
+    return ModelError(f"{type(error).__name__}: {error}")
