@@ -1,0 +1,43 @@
+"""The `tritonpipe` command: one file for each subcommand."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from tritonpipe.cli.terminal import complain
+from tritonpipe.errors import TritonpipeError
+
+COMMANDS = ("demo", "render", "fetch", "serve", "detect", "classify", "eval")
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Detection and text ensembles for NVIDIA Triton.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        callback=lambda: None,
+    )
+    # A command should not wait for the imports of the others.
+    for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
+        app.command(name)(import_module(f"tritonpipe.cli.{name}").command)
+
+    # Each of these unwinds like Ctrl-C, so that a server we started is stopped on the way out.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    try:
+        app(prog_name="tritonpipe")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except TritonpipeError as error:
+        complain(str(error))
+        sys.exit(1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

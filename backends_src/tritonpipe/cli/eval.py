@@ -1,0 +1,96 @@
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import BadParameter, Exit, Option
+
+from tritonpipe.cli.connection import CLASSIFIER, DETECTOR, connect
+from tritonpipe.cli.flags import AsJson, ModelName, SpecFile, TextColumn, Url
+from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table, with_progress
+from tritonpipe.client import coco_eval, text_eval
+from tritonpipe.client.texts import Columns, read_table
+from tritonpipe.errors import InvalidInput, TritonpipeError, blame
+
+Result = TypeVar("Result")
+
+
+def command(
+    annotations: Annotated[Path | None, Option(help="COCO annotations, for a detector.")] = None,
+    images: Annotated[Path | None, Option(help="The folder of their pictures.")] = None,
+    file: Annotated[
+        Path | None, Option(help="Labelled texts in CSV, TSV or JSON Lines, for a classifier.")
+    ] = None,
+    text_column: TextColumn = None,
+    label_column: Annotated[str | None, Option(help="The column that holds the label.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    model: ModelName = None,
+    spec: SpecFile = None,
+) -> None:
+    """Measure a detector's COCO AP, or a classifier's accuracy."""
+    failed: list[str] = []
+    scores: coco_eval.DetectionScores | text_eval.ClassificationScores
+    if annotations and images and not file:
+        truth = coco_eval.Annotations.read(annotations)
+        paths = [images / image.file_name for image in truth.images]
+        if not any(path.exists() for path in paths):
+            raise InvalidInput(f"{images} holds none of the pictures, such as {paths[0].name}")
+        with connect(DETECTOR, url, spec, model) as (client, name):
+            found = client.detect_many(paths, model=name, **coco_eval.OPTIONS)
+            scores = coco_eval.score_detections(truth, _tracked(found, paths, failed))
+    elif file and not (annotations or images):
+        examples = read_table(file, Columns(text_column, label_column), labelled=True)
+        with connect(CLASSIFIER, url, spec, model) as (client, name):
+            labels = text_eval.model_labels(client, name)
+            with blame(str(file)):
+                ids = text_eval.true_ids(examples, labels)
+            results = client.classify_many([(e.text, e.pair) for e in examples], model=name)
+            places = [f"line {example.line}" for example in examples]
+            scores = text_eval.score_classifications(labels, ids, _tracked(results, places, failed))
+    else:
+        raise BadParameter("give --annotations and --images, or else --file")
+
+    if as_json:
+        print_json({"model": name, **vars(scores), "failed": len(failed)})
+    elif isinstance(scores, coco_eval.DetectionScores):
+        _show_ap(scores)
+    else:
+        _show_accuracy(scores)
+    if failed:
+        raise Exit(1)
+
+
+def _tracked(
+    results: Iterable[Result | TritonpipeError], places: Sequence[object], failed: list[str]
+) -> Iterator[Result | None]:
+    for place, result in zip(
+        places, with_progress(results, len(places), "Evaluating"), strict=True
+    ):
+        if isinstance(result, TritonpipeError):
+            failed.append(str(place))
+            complain(f"{place}: {result}")
+        yield None if isinstance(result, TritonpipeError) else result
+
+
+def _show_ap(scores: coco_eval.DetectionScores) -> None:
+    grid = table("pictures>", "AP>", "AP50>", "AP75>", "small>", "medium>", "large>")
+    values = (
+        scores.ap,
+        scores.ap50,
+        scores.ap75,
+        scores.ap_small,
+        scores.ap_medium,
+        scores.ap_large,
+    )
+    grid.add_row(str(scores.images), *("-" if v is None else f"{100 * v:.1f}" for v in values))
+    out.print(grid)
+    if scores.unmatched_labels:
+        say(f"Left out, as no class has their name: {', '.join(scores.unmatched_labels)}")
+
+
+def _show_accuracy(scores: text_eval.ClassificationScores) -> None:
+    out.print(f"Accuracy {scores.accuracy:.2%}: {scores.correct} of {scores.total}", style="bold")
+    grid = table("true \\ predicted", *(f"{printable(label)}>" for label in scores.labels))
+    for label, row in zip(scores.labels, scores.confusion, strict=True):
+        grid.add_row(printable(label), *map(str, row))
+    out.print(grid)

@@ -1,0 +1,23 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+SpecFile = Annotated[
+    Path | None,
+    Option("--spec", help="The spec. By default ./pipelines.yaml, or else the built-in one."),
+]
+Url = Annotated[
+    str | None,
+    Option(
+        help="http://HOST:PORT or grpc://HOST:PORT. By default the server on port 8000, "
+        "or else a private one for this run."
+    ),
+]
+ModelName = Annotated[
+    str | None, Option("--model", help="The pipeline. Needed only if several would do.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each result.")]
+TextColumn = Annotated[str | None, Option(help="The column of a table that holds the text.")]

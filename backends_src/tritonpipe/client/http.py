@@ -1,0 +1,84 @@
+"""KServe v2 over HTTP, with binary tensors.
+
+tritonclient encodes and decodes; urllib3 carries, because tritonclient's own gevent connections
+can't be shared between threads.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+import urllib3
+from tritonclient import http
+
+from tritonpipe.client.transport import Json, tensors, without_wrapping
+from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import InvalidInput, ServerError, Unavailable, gist
+
+_JSON_LENGTH = "Inference-Header-Content-Length"
+_ERRORS = {400: InvalidInput, 413: InvalidInput, 502: Unavailable, 503: Unavailable}
+
+
+class HttpTransport:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._url = url.rstrip("/")
+        limits = urllib3.Timeout(connect=min(timeout, 10), read=timeout)
+        self._pool = urllib3.PoolManager(maxsize=256, retries=False, timeout=limits)
+
+    def infer(
+        self,
+        model: str,
+        inputs: Mapping[str, Array],
+        parameters: Mapping[str, str],
+        outputs: Sequence[str],
+    ) -> dict[str, Array]:
+        body, json_length = http.InferenceServerClient.generate_request_body(
+            tensors(http, inputs),
+            outputs=[http.InferRequestedOutput(name) for name in outputs] or None,
+            parameters=dict(parameters),
+        )
+        headers = {_JSON_LENGTH: str(json_length)} if json_length else {}
+        reply = self._request(f"models/{quote(model, safe='')}/infer", body, headers)
+        result = http.InferenceServerClient.parse_response_body(
+            reply.data, header_length=reply.headers.get(_JSON_LENGTH)
+        )
+        return {o["name"]: result.as_numpy(o["name"]) for o in result.get_response()["outputs"]}
+
+    def ready(self) -> bool:
+        try:
+            return self._request("health/ready").status == 200
+        except (ServerError, InvalidInput):
+            return False
+
+    def metadata(self, model: str) -> Json:
+        return self._json(f"models/{quote(model, safe='')}")
+
+    def statistics(self) -> list[Json]:
+        return list(self._json("models/stats")["model_stats"])
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _json(self, route: str) -> Json:
+        try:
+            return dict(json.loads(self._request(route).data))
+        except (ValueError, TypeError):
+            raise ServerError(f"{self._url} does not answer as a KServe v2 server") from None
+
+    def _request(
+        self, route: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            reply = self._pool.request(
+                "POST" if body else "GET", f"{self._url}/v2/{route}", body=body, headers=headers
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = gist(error.__cause__ or error)
+            raise Unavailable(f"no answer from {self._url}: {cause}") from error
+        if reply.status == 200:
+            return reply
+        try:
+            message = without_wrapping(json.loads(reply.data)["error"])
+        except (ValueError, LookupError, TypeError):
+            message = f"{self._url} answered {reply.status} {reply.reason}"
+        raise _ERRORS.get(reply.status, ServerError)(message)

@@ -1,0 +1,67 @@
+"""Accuracy and the confusion matrix of a served classifier."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tritonpipe.client.client import Client
+from tritonpipe.client.texts import Example
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.results import Classification
+from tritonpipe.contract.values import quoted
+from tritonpipe.errors import InvalidInput
+
+_ALL = 2**30
+
+
+@dataclass(frozen=True)
+class ClassificationScores:
+    total: int
+    correct: int
+    accuracy: float
+    labels: list[str]
+    confusion: list[list[int]]
+    """One row for each true label, and one column for each predicted label."""
+
+
+def model_labels(client: Client, model: str) -> list[str]:
+    """The labels by id: what the labels stage answers, best first, to falling logits."""
+    count = len(client.classify("", model=model, top_labels=_ALL).labels)
+    inputs = {
+        t.PREDICTIONS.name: np.linspace(0, -10, count, dtype=np.float32)[None],
+        t.TRUNCATED.name: np.array([[False]]),
+    }
+    reply = client.infer(f"{model}_labels", inputs, {"top_labels": _ALL})
+    return [entry.label for entry in Classification.from_json(reply[t.RESULT.name][0, 0]).labels]
+
+
+def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
+    """A file may give a label by its name, in any case, or by its id."""
+    ids = {str(index): index for index in range(len(labels))}
+    ids |= {label.casefold(): index for index, label in enumerate(labels)}
+    found = []
+    for example in examples:
+        label = re.sub(r"^(\d+)[.,]0+$", r"\1", str(example.label).strip().casefold())
+        if label not in ids:
+            raise InvalidInput(
+                f"line {example.line}: expected one of {', '.join(labels[:10])} or an id below "
+                f"{len(labels)}, got {quoted(example.label)}"
+            )
+        found.append(ids[label])
+    return found
+
+
+def score_classifications(
+    labels: list[str], truth: Sequence[int], results: Iterable[Classification | None]
+) -> ClassificationScores:
+    """A text that failed, None, counts as wrong and is left out of the matrix."""
+    confusion = np.zeros((len(labels), len(labels)), int)
+    for true_id, result in zip(truth, results, strict=True):
+        if result:
+            confusion[true_id, labels.index(result.label)] += 1
+    correct = int(confusion.trace())
+    return ClassificationScores(
+        len(truth), correct, correct / len(truth), labels, confusion.tolist()
+    )

@@ -1,0 +1,127 @@
+"""Texts from files: one a line, or a table in CSV, TSV or JSON Lines."""
+
+import codecs
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonpipe.errors import InvalidInput, blame
+from tritonpipe.textfile import read_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+
+_TEXT_NAMES = ("text", "sentence", "sentence1", "review", "content", "query", "premise")
+_PAIR_NAMES = ("text_pair", "sentence2", "passage", "hypothesis")
+_LABEL_NAMES = ("label", "labels", "class", "target", "sentiment")
+
+Record = tuple[int, dict[str, object]]
+"""A line number, and that line's values by column."""
+
+
+@dataclass(frozen=True)
+class Example:
+    line: int
+    text: str
+    pair: str = ""
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Column names, where the usual ones won't do."""
+
+    text: str | None = None
+    label: str | None = None
+
+
+def read_lines(stream: io.BufferedReader) -> Iterator[Example]:
+    """Each line that is not blank, as soon as it arrives. Bad UTF-8 spoils only its own line."""
+    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    errors = "replace" if wide else "surrogateescape"
+    with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors) as lines:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                yield Example(number, line.rstrip("\n"))
+
+
+def read_table(path: Path, columns: Columns, *, labelled: bool) -> list[Example]:
+    content = read_text(path)
+    text_names = (_key(columns.text),) if columns.text else _TEXT_NAMES
+    label_names = (_key(columns.label),) if columns.label else _LABEL_NAMES
+    with blame(str(path)):
+        is_json = content.lstrip().startswith("{")
+        examples = []
+        for line, record in _json_lines(content) if is_json else _rows(content, text_names):
+            text, label = _value(record, text_names), _value(record, label_names)
+            if text is None or (labelled and not (label and label.strip())):
+                kind, names = ("text", text_names) if text is None else ("label", label_names)
+                raise InvalidInput(f"line {line} has no {kind}; {_advice(kind, names)}")
+            examples.append(Example(line, text, _value(record, _PAIR_NAMES) or "", label))
+        if not examples:
+            raise InvalidInput("there are no texts in it")
+        return examples
+
+
+def _advice(kind: str, names: Sequence[str]) -> str:
+    return f"expected a column named {' or '.join(names)}, or name one with --{kind}-column"
+
+
+def _key(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def _value(record: dict[str, object], names: Sequence[str]) -> str | None:
+    return next((str(record[name]) for name in names if record.get(name) is not None), None)
+
+
+def _json_lines(content: str) -> Iterator[Record]:
+    for number, line in enumerate(content.split("\n"), 1):
+        try:
+            if line.strip():
+                yield number, {_key(name): value for name, value in json.loads(line).items()}
+        except (ValueError, AttributeError):
+            raise InvalidInput(f"line {number} is not a JSON object") from None
+
+
+def _rows(content: str, text_names: Sequence[str]) -> Iterator[Record]:
+    lines = content.split("\n")
+    start, delimiter, header = _find_header(lines, text_names)
+    for number, cells in _cells(lines[start + 1 :], delimiter, len(header)):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InvalidInput(
+                f"line {start + 1 + number} has {len(cells)} values for {len(header)} columns; "
+                f"put quotes round a text that holds {delimiter!r}"
+            )
+        if any(cell.strip() for cell in cells) and list(map(_key, cells)) != header:
+            yield start + 1 + number, dict(zip(header, cells, strict=False))
+
+
+def _find_header(lines: list[str], text_names: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The first line that names a text column; a title or `sep=;` may stand above it."""
+    for start, line in enumerate(lines[:50]):
+        splits = {mark: next(csv.reader([line[:10000]], delimiter=mark), []) for mark in "\t,;|"}
+        delimiter = max(splits, key=lambda mark: len(splits[mark]))
+        header = [_key(name.strip().strip('"')) for name in splits[delimiter]]
+        if any(name in text_names for name in header):
+            return start, delimiter, header
+    raise InvalidInput(f"it has no header line; {_advice('text', text_names)}")
+
+
+def _cells(lines: list[str], delimiter: str, width: int) -> list[tuple[int, list[str]]]:
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
+    plain = [(number, line.split(delimiter)) for number, line in enumerate(lines, 1)]
+    # Spreadsheets quote cells in a TSV too, but in data sets a quote is just a character.
+    may_be_plain = delimiter == "\t" and all(
+        len(cells) == width for _, cells in plain if any(cells)
+    )
+    try:
+        quoted = [(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        if delimiter == "\t":
+            return plain
+        raise InvalidInput(f"a quote is not closed, {reader.line_num} lines in: {error}") from None
+    return plain if may_be_plain and len(quoted) < len(plain) else quoted

@@ -1,0 +1,171 @@
+"""The models of a detection pipeline."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.settings import (
+    DetectorNetwork,
+    DetectorSettings,
+    ParserSettings,
+    PostprocessSettings,
+    PreprocessSettings,
+)
+from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
+from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.spec import DetectionPipeline
+from tritonpipe.repository.user_files import copy_function, copy_labels, portable
+
+_FASTDEPLOY_THRESHOLD = 0.25
+_LAYERS_AND_SIZE = (*t.SSD_LAYERS, t.IMAGE_SIZE)
+
+
+def detection_models(
+    name: str, pipeline: DetectionPipeline, folder: Path, fit: Fit
+) -> list[Blueprint]:
+    """The pipeline's own ensemble comes last."""
+    return _Builder(name, pipeline, folder, fit).models()
+
+
+class _Builder:
+    def __init__(self, name: str, pipeline: DetectionPipeline, folder: Path, fit: Fit) -> None:
+        self._name, self._folder, self._fit = name, folder, fit
+        self._labels = copy_labels(pipeline.labels, folder)
+        self._pipeline = pipeline.model_copy(
+            update={
+                "model": portable(pipeline.model, folder),
+                "weights": pipeline.weights and portable(pipeline.weights, folder),
+                "labels": self._labels.setting,
+            }
+        )
+
+    def models(self) -> list[Blueprint]:
+        name, items = self._name, self._pipeline.max_items
+        preprocess, postprocess = self._preprocess(), self._postprocess()
+        *helpers, detector = (
+            self._parsed(preprocess) if self._pipeline.parser else [self._detector()]
+        )
+        steps = [Step(preprocess), Step(detector), Step(postprocess)]
+        results = t.DETECTION_RESULTS
+        return [
+            preprocess,
+            *helpers,
+            detector,
+            postprocess,
+            *self._fastdeploy(preprocess, detector),
+            ensemble(
+                f"{name}_pixels", "RGB pixels to detections.", [t.PIXELS], results, steps, items
+            ),
+            ensemble(name, "Image files to detections.", [t.IMAGE], results, steps, items),
+        ]
+
+    def _preprocess(self) -> Blueprint:
+        forms = [t.IMAGE, t.PIXELS]
+        if self._pipeline.fastdeploy and self._pipeline.fastdeploy_channels == "bgr":
+            forms.append(t.PIXELS_BGR)
+        return stage(
+            f"{self._name}_preprocess",
+            "Decodes and orients pictures, and shrinks them to what the network needs.",
+            "preprocess",
+            [tensor.as_optional() for tensor in forms],
+            t.PREPROCESSED,
+            PreprocessSettings.taken_from(self._pipeline),
+            self._fit.decoding(self._pipeline),
+        )
+
+    def _detector(self) -> Blueprint:
+        pipeline = self._pipeline
+        usual = DetectorSettings.model_fields["candidate_threshold"].default
+        lowest = min(usual, pipeline.score_threshold, *pipeline.class_thresholds.values())
+        return stage(
+            f"{self._name}_detector",
+            "Runs the network and its head, which gives the four SSD layers.",
+            "detector",
+            t.PREPROCESSED,
+            t.SSD_LAYERS,
+            DetectorSettings.taken_from(pipeline, candidate_threshold=lowest),
+            self._fit.network(pipeline),
+            self._labels.files,
+        )
+
+    def _postprocess(self) -> Blueprint:
+        return stage(
+            f"{self._name}_postprocess",
+            "Parses the four SSD layers: thresholds, NMS, top-k and labels.",
+            "postprocess",
+            _LAYERS_AND_SIZE,
+            t.DETECTION_RESULTS,
+            PostprocessSettings.taken_from(self._pipeline),
+            self._fit.light(self._pipeline),
+            self._labels.files,
+        )
+
+    def _parsed(self, preprocess: Blueprint) -> list[Blueprint]:
+        """For `head: raw`: the network and the user's parser together make the detector."""
+        name, pipeline, items = self._name, self._pipeline, self._pipeline.max_items
+        raw = [declared.tensor() for declared in pipeline.outputs]
+        code = copy_function(str(pipeline.parser), self._folder)
+        network = stage(
+            f"{name}_network",
+            "Runs the network, and gives its own outputs.",
+            "raw_network",
+            t.PREPROCESSED,
+            raw,
+            DetectorNetwork.taken_from(pipeline, labels=None),
+            self._fit.network(pipeline),
+        )
+        parser = stage(
+            f"{name}_parser",
+            "Turns the network's outputs into the four SSD layers, with your function.",
+            "parser",
+            [*raw, t.IMAGE_SIZE],
+            t.SSD_LAYERS,
+            ParserSettings.taken_from(pipeline, parser=code.setting),
+            self._fit.light(pipeline),
+            code.files,
+        )
+        # The network's names may well be those of the four layers.
+        wires = {tensor.name: f"raw_{tensor.name}" for tensor in raw}
+        parse = [Step(network, writes=wires), Step(parser, reads=wires)]
+        run = [Step(preprocess), Step(network)]
+        return [
+            network,
+            parser,
+            ensemble(f"{name}_raw", "Image files to raw outputs.", [t.IMAGE], raw, run, items),
+            ensemble(
+                f"{name}_detector",
+                "The network, then the parser.",
+                t.PREPROCESSED,
+                t.SSD_LAYERS,
+                parse,
+                items,
+            ),
+        ]
+
+    def _fastdeploy(self, preprocess: Blueprint, detector: Blueprint) -> list[Blueprint]:
+        pipeline, names = self._pipeline, self._pipeline.fastdeploy
+        if not names:
+            return []
+        results = stage(
+            f"{self._name}_fastdeploy",
+            "Parses the four SSD layers into FastDeploy's JSON.",
+            "fastdeploy",
+            _LAYERS_AND_SIZE,
+            [t.YOLOV5_RESULT, t.PPDET_RESULT],
+            PostprocessSettings.taken_from(pipeline, score_threshold=_FASTDEPLOY_THRESHOLD),
+            # Only a model that Triton does not batch can give ppdet's flat list.
+            replace(self._fit.light(pipeline), max_items=0),
+            self._labels.files,
+        )
+        pixels = t.PIXELS_BGR if pipeline.fastdeploy_channels == "bgr" else t.PIXELS
+        decode = Step(preprocess, reads={pixels.name: t.FASTDEPLOY_INPUT.name})
+        steps = [decode, Step(detector), Step(results)]
+        interfaces = [("yolov5", t.YOLOV5_RESULT, pipeline.max_items), ("ppdet", t.PPDET_RESULT, 0)]
+        if names[0] == "ppdet" or names[1:] == ("yolov5",):
+            interfaces.reverse()
+        return [results] + [
+            ensemble(
+                name, f"FastDeploy's {kind} interface.", [t.FASTDEPLOY_INPUT], [out], steps, most
+            )
+            for name, (kind, out, most) in zip(names, interfaces, strict=False)
+        ]

@@ -1,0 +1,58 @@
+"""From a spec to the files of its model repository."""
+
+from tritonpipe.contract.values import unknown
+from tritonpipe.errors import ConfigError, blame
+from tritonpipe.repository.blueprint import Blueprint, Step, ensemble
+from tritonpipe.repository.detection import detection_models
+from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.spec import CombinedPipeline, DetectionPipeline, Spec
+from tritonpipe.repository.text import text_models
+
+_ANY_MACHINE = Fit()
+
+
+def render(spec: Spec, fit: Fit = _ANY_MACHINE) -> dict[str, bytes]:
+    """Every file, by its path from the repository's root. The same spec gives the same bytes."""
+    return {path: data for model in blueprints(spec, fit) for path, data in model.files().items()}
+
+
+def blueprints(spec: Spec, fit: Fit = _ANY_MACHINE) -> list[Blueprint]:
+    models: dict[str, Blueprint] = {}
+    members: dict[str, Blueprint] = {}
+    combined_last = sorted(spec.pipelines.items(), key=lambda p: isinstance(p[1], CombinedPipeline))
+    for name, pipeline in combined_last:
+        with blame(spec.places[name]):
+            if isinstance(pipeline, CombinedPipeline):
+                built = [_combined(name, pipeline, members)]
+            elif isinstance(pipeline, DetectionPipeline):
+                built = detection_models(name, pipeline, spec.folder, fit)
+            else:
+                built = text_models(name, pipeline, spec.folder, fit)
+            members[name] = built[-1]
+            for model in built:
+                # Folder names that differ only in case are one folder on many disks.
+                if models.setdefault(model.name.lower(), model) is not model:
+                    raise ConfigError(f"two models would be named {model.name}; rename one")
+    return list(models.values())
+
+
+def _combined(name: str, pipeline: CombinedPipeline, known: dict[str, Blueprint]) -> Blueprint:
+    owners: dict[str, int] = {}
+    for index, member in enumerate(pipeline.combine):
+        if member not in known:
+            raise ConfigError(unknown("pipeline", member, known))
+        for tensor in (*known[member].inputs, *known[member].outputs):
+            if (owner := owners.setdefault(tensor.name, index)) != index:
+                raise ConfigError(
+                    f"can't combine {pipeline.combine[owner]} and {member}: "
+                    f"both have a tensor named {tensor.name}"
+                )
+    members = [known[member] for member in pipeline.combine]
+    return ensemble(
+        name,
+        f"Runs {' and '.join(pipeline.combine)} side by side.",
+        [tensor for member in members for tensor in member.inputs],
+        [tensor for member in members for tensor in member.outputs],
+        [Step(member) for member in members],
+        min(member.config.max_batch_size for member in members),
+    )

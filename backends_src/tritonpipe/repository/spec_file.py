@@ -1,0 +1,100 @@
+"""Loads `pipelines.yaml`, and reports all its mistakes at once, each with its line."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from tritonpipe.contract.values import explain, quoted, unknown
+from tritonpipe.errors import ConfigError
+from tritonpipe.repository.spec import (
+    TASKS,
+    CombinedPipeline,
+    DeclaredTensor,
+    Name,
+    Pipeline,
+    Spec,
+)
+from tritonpipe.repository.yaml_file import Route, YamlFile
+
+DEFAULT_NAME = Path("pipelines.yaml")
+STARTER = Path(__file__).with_name("starter.yaml")
+VERSION = 1
+
+
+def find_spec(path: Path | None) -> Spec:
+    """The spec at `path`; with none, the current folder's, or else the built-in one."""
+    if path and path.is_dir():
+        path /= DEFAULT_NAME
+    return load_spec(path or (DEFAULT_NAME if DEFAULT_NAME.exists() else STARTER))
+
+
+def load_spec(path: Path) -> Spec:
+    reader = _Reader(YamlFile(path))
+    pipelines = reader.pipelines()
+    if reader.problems:
+        raise ConfigError("\n".join(reader.problems))
+    places = {name: reader.file.place(("pipelines", name)) for name in pipelines}
+    return Spec(pipelines, path.absolute().parent, places)
+
+
+class _Reader:
+    def __init__(self, file: YamlFile) -> None:
+        self.file = file
+        self.problems: list[str] = []
+
+    def pipelines(self) -> dict[str, Pipeline]:
+        top = _keys(self.file.data)
+        for key in top:
+            if key not in ("version", "pipelines"):
+                self._report((key,), unknown("key", key, ("version", "pipelines")))
+        if top.get("version", str(VERSION)) not in (str(VERSION), str(float(VERSION))):
+            self._report(("version",), f"expected version {VERSION}, got {quoted(top['version'])}")
+            return {}
+        entries = top.get("pipelines")
+        if not entries or not isinstance(entries, dict):
+            self._report(("pipelines",), "expected `pipelines:`, with named pipelines under it")
+            return {}
+        read = {name: self._pipeline(name, _keys(keys)) for name, keys in entries.items()}
+        return {name: pipeline for name, pipeline in read.items() if pipeline}
+
+    def _pipeline(self, name: str, keys: dict[str, Any]) -> Pipeline | None:
+        route = ("pipelines", name)
+        try:
+            TypeAdapter(Name).validate_python(name)
+        except ValidationError as error:
+            self._report(route, f"pipeline name: {explain(error.errors()[0])}")
+        task = str(keys.get("task", "")).lower()
+        kind = CombinedPipeline if "combine" in keys else TASKS.get(task)
+        if kind is None:
+            problem = unknown("task", task, TASKS) if task else f"{name} needs `task` or `combine`"
+            self._report((*route, "task"), f"{problem} (the tasks are {', '.join(TASKS)})")
+            return None
+        try:
+            return kind.model_validate(keys)
+        except ValidationError as error:
+            # A list with one bad entry is also reported as too short; the first finding is enough.
+            first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
+            for problem in reversed(first.values()):
+                self._report((*route, *problem["loc"]), _message(name, kind, problem))
+            return None
+
+    def _report(self, route: Route, message: str) -> None:
+        self.problems.append(f"{self.file.place(route)}: {message}")
+
+
+def _keys(value: Any) -> dict[str, Any]:
+    """A mapping's keys in lower case, less those that were left empty."""
+    pairs = value.items() if isinstance(value, dict) else ()
+    return {key.lower(): item for key, item in pairs if item is not None}
+
+
+def _message(name: str, kind: type[Pipeline], problem: ErrorDetails) -> str:
+    keys = [step for step in problem["loc"] if isinstance(step, str)]
+    if problem["type"] == "extra_forbidden":
+        owner = kind if len(keys) == 1 else DeclaredTensor
+        # Settings that most specs use win a tie.
+        known = sorted(owner.model_fields, key=lambda key: key != "score_threshold")
+        return unknown("key", keys[-1], known)
+    return f"{'.'.join(keys) or name}: {explain(problem)}"

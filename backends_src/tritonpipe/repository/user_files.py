@@ -1,0 +1,54 @@
+"""The files that a spec names: small ones are copied into the repository, weights stay outside."""
+
+import ast
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tritonpipe.errors import ConfigError, blame
+from tritonpipe.models.sources import models_root
+from tritonpipe.textfile import read_text
+from tritonpipe.vision.label_file import BUILT_IN, parse_labels
+
+
+@dataclass(frozen=True)
+class Copied:
+    setting: str | None
+    """The setting as a stage must see it, with any file named from the model's folder."""
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def copy_labels(labels: str | None, folder: Path) -> Copied:
+    if labels is None or labels.lower() in BUILT_IN:
+        return Copied(labels and labels.lower())
+    path = folder / Path(labels).expanduser()
+    text = read_text(path)
+    with blame(str(path)):
+        parse_labels(text)
+    suffix = path.suffix.lower() if re.fullmatch(r"\.[A-Za-z]+", path.suffix) else ".txt"
+    return Copied(f"labels{suffix}", {f"labels{suffix}": text.encode()})
+
+
+def copy_function(reference: str, folder: Path) -> Copied:
+    place, _, function = reference.rpartition(":")
+    if not place.lower().endswith(".py"):
+        return Copied(reference)
+    path = folder / Path(place).expanduser()
+    code = read_text(path)
+    try:
+        ast.parse(code)
+    except SyntaxError as error:
+        raise ConfigError(f"{path}:{error.lineno}: {error.msg}") from None
+    # Not beside model.py: that folder is on the import path, where a file could hide a library.
+    copy = f"1/user/{path.stem}.py"
+    return Copied(f"{copy}:{function}", {copy: code.encode()})
+
+
+def portable(model: str, folder: Path) -> str:
+    """A model's name with no absolute path in it."""
+    path = Path(model).expanduser()
+    if not path.is_absolute():
+        return model
+    relative = os.path.relpath(path, models_root(default=folder))
+    return relative if relative.startswith(".") else f"./{relative}"

@@ -1,0 +1,60 @@
+"""Where a server listens."""
+
+import errno
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from tritonpipe.errors import ServerError
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """A port of 0 stands for any free one."""
+
+    host: str = "127.0.0.1"
+    http: int = 8000
+    grpc: int = 8001
+    metrics: int = 8002
+
+    @property
+    def http_url(self) -> str:
+        return f"http://{self._reachable}:{self.http}"
+
+    @property
+    def grpc_url(self) -> str:
+        return f"grpc://{self._reachable}:{self.grpc}"
+
+    @property
+    def metrics_url(self) -> str:
+        return f"http://{self._reachable}:{self.metrics}/metrics"
+
+    @property
+    def _reachable(self) -> str:
+        return "127.0.0.1" if self.host == "0.0.0.0" else self.host
+
+    def reserved(self) -> "Addresses":
+        """These, with every port known to be free. Triton would find out only after loading."""
+        with ExitStack() as stack:
+            ports = [
+                self._try(stack.enter_context(socket.socket()), name, getattr(self, name))
+                for name in ("http", "grpc", "metrics")
+            ]
+        return Addresses(socket.gethostbyname(self.host), *ports)
+
+    def _try(self, listener: socket.socket, name: str, port: int) -> int:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((self.host, port))
+            listener.listen()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise ServerError(
+                    f"port {port} on {self.host} is already in use; "
+                    f"stop what is using it, or choose another with --{name}-port"
+                ) from None
+            raise ServerError(f"can't listen on {self.host}:{port}: {error.strerror}") from None
+        return int(listener.getsockname()[1])
+
+
+ANY_FREE_PORTS = Addresses(http=0, grpc=0, metrics=0)
