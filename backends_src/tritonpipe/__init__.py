@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
+from tritonpipe.vision.parsing import PictureSize
 
 if TYPE_CHECKING:
     from tritonpipe.client.client import Client
@@ -15,6 +16,7 @@ __all__ = [
     "Detections",
     "InvalidInput",
     "LabelScore",
+    "PictureSize",
     "ServerError",
     "TritonpipeError",
     "Unavailable",

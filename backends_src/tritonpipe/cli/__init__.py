@@ -4,13 +4,18 @@ import os
 import signal
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
 from tritonpipe.cli.terminal import complain
 from tritonpipe.errors import TritonpipeError
 
-COMMANDS = ("demo", "render", "fetch", "serve", "detect", "classify", "eval")
+_ORDER = (
+    *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
+    *("detect", "classify", "video", "stream", "eval", "bench", "console"),
+)
+COMMANDS = tuple(name for name in _ORDER if find_spec(f"{__name__}.{name}"))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from tritonpipe.cli.connection import CLASSIFIER, connect
-from tritonpipe.cli.flags import AsJson, ModelName, SpecFile, TextColumn, Url
+from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.results import show_classification
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
@@ -29,6 +29,7 @@ def command(
     truncate: Annotated[bool, Option(help="Cut a text that is too long, or refuse it.")] = True,
     as_json: AsJson = False,
     url: Url = None,
+    api_key: ApiKey = None,
     model: ModelName = None,
     spec: SpecFile = None,
 ) -> None:
@@ -36,7 +37,7 @@ def command(
     examples = _examples(texts or [], file, Columns(text_column))
     options = ClassifyOptions(top_labels=top_labels, truncate=truncate)
     failed = False
-    with connect(CLASSIFIER, url, spec, model) as (client, name):
+    with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
 
         def classify(example: Example) -> tuple[Example, Classification | TritonpipeError]:
             both = (example.text, example.pair or pair)

@@ -33,14 +33,14 @@ CLASSIFIER = Need("text", DEFAULT_CLASSIFIER, t.TEXT, t.RESULT)
 
 @contextmanager
 def connect(
-    need: Need, url: str | None, spec: Path | None, model: str | None
+    need: Need, url: str | None, spec: Path | None, model: str | None, api_key: str | None
 ) -> Iterator[tuple[Client, str]]:
     """A client, and the name of the pipeline to call."""
     if url and spec:
         raise typer.BadParameter("give --url or --spec, not both")
     if url or (not spec and _answers(DEFAULT_URL)):
         try:
-            client = Client(url or DEFAULT_URL)
+            client = Client(url or DEFAULT_URL, api_key=api_key)
         except (InvalidInput, ValueError) as error:
             raise typer.BadParameter(str(error), param_hint="--url") from None
         with client:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from tritonpipe.cli.connection import DETECTOR, connect
-from tritonpipe.cli.flags import AsJson, ModelName, SpecFile, Url
+from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.results import show_detections
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import DetectOptions, each
@@ -29,6 +29,7 @@ def command(
     class_agnostic: Annotated[bool, Option("--class-agnostic", help="NMS across classes.")] = False,
     as_json: AsJson = False,
     url: Url = None,
+    api_key: ApiKey = None,
     model: ModelName = None,
     spec: SpecFile = None,
 ) -> None:
@@ -45,7 +46,7 @@ def command(
         class_agnostic=class_agnostic,
     )
     failed = False
-    with connect(DETECTOR, url, spec, model) as (client, name):
+    with connect(DETECTOR, url, spec, model, api_key) as (client, name):
 
         def detect(index: int) -> Detections:
             found = client.detect(files[index], model=name, **options)

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 from typer import BadParameter, Exit, Option
 
 from tritonpipe.cli.connection import CLASSIFIER, DETECTOR, connect
-from tritonpipe.cli.flags import AsJson, ModelName, SpecFile, TextColumn, Url
+from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table, with_progress
 from tritonpipe.client import coco_eval, text_eval
 from tritonpipe.client.texts import Columns, read_table
@@ -24,6 +24,7 @@ def command(
     label_column: Annotated[str | None, Option(help="The column that holds the label.")] = None,
     as_json: AsJson = False,
     url: Url = None,
+    api_key: ApiKey = None,
     model: ModelName = None,
     spec: SpecFile = None,
 ) -> None:
@@ -35,12 +36,12 @@ def command(
         paths = [images / image.file_name for image in truth.images]
         if not any(path.exists() for path in paths):
             raise InvalidInput(f"{images} holds none of the pictures, such as {paths[0].name}")
-        with connect(DETECTOR, url, spec, model) as (client, name):
+        with connect(DETECTOR, url, spec, model, api_key) as (client, name):
             found = client.detect_many(paths, model=name, **coco_eval.OPTIONS)
             scores = coco_eval.score_detections(truth, _tracked(found, paths, failed))
     elif file and not (annotations or images):
         examples = read_table(file, Columns(text_column, label_column), labelled=True)
-        with connect(CLASSIFIER, url, spec, model) as (client, name):
+        with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
             labels = text_eval.model_labels(client, name)
             with blame(str(file)):
                 ids = text_eval.true_ids(examples, labels)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from tritonpipe.contract.access import API_KEY_VARIABLE
+
 SpecFile = Annotated[
     Path | None,
     Option("--spec", help="The spec. By default ./pipelines.yaml, or else the built-in one."),
@@ -15,6 +17,9 @@ Url = Annotated[
         help="http://HOST:PORT or grpc://HOST:PORT. By default the server on port 8000, "
         "or else a private one for this run."
     ),
+]
+ApiKey = Annotated[
+    str | None, Option(envvar=API_KEY_VARIABLE, help="The key that guards the server's inference.")
 ]
 ModelName = Annotated[
     str | None, Option("--model", help="The pipeline. Needed only if several would do.")

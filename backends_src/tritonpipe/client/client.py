@@ -11,6 +11,7 @@ import numpy as np
 from tritonpipe.client.ordering import in_order
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.contract import tensors as t
+from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Classification, Detections
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable
@@ -46,9 +47,11 @@ class ClassifyOptions(TypedDict, total=False):
 class Client:
     """A connection to `http://host:port` or `grpc://host:port`. Threads may share one."""
 
-    def __init__(self, url: str = DEFAULT_URL, *, timeout: float = 600) -> None:
+    def __init__(
+        self, url: str = DEFAULT_URL, *, timeout: float = 600, api_key: str | None = None
+    ) -> None:
         self.url = url if "://" in url else f"http://{url}"
-        self._transport = _transport(self.url, timeout)
+        self._transport = _transport(self.url, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
 
     def __enter__(self) -> Self:
         return self
@@ -150,17 +153,17 @@ def outcome(call: Callable[[], Result]) -> Result | TritonpipeError:
         return error
 
 
-def _transport(url: str, timeout: float) -> Transport:
+def _transport(url: str, timeout: float, api_key: str | None) -> Transport:
     # Each protocol's library takes a third of a second to import, so only one is.
     scheme, address = urlsplit(url)[:2]
     if address and scheme in ("http", "https"):
         from tritonpipe.client.http import HttpTransport
 
-        return HttpTransport(url, timeout)
+        return HttpTransport(url, timeout, api_key)
     if address and scheme == "grpc":
         from tritonpipe.client.grpc import GrpcTransport
 
-        return GrpcTransport(address, timeout)
+        return GrpcTransport(address, timeout, api_key)
     raise InvalidInput(f"expected http://HOST:PORT or grpc://HOST:PORT, got {url}")
 
 

@@ -92,14 +92,14 @@ def score_detections(truth: Annotations, results: Iterable[Detections | None]) -
                 box = _Annotation(
                     image_id=number, category_id=category, bbox=(x1, y1, x2 - x1, y2 - y1)
                 )
-                found.append(box.model_dump() | {"score": detection.score})
+                found.append(box.model_dump(mode="json") | {"score": detection.score})
     if unmatched and not found:
         raise InvalidInput(
             f"none of the detector's labels ({', '.join(sorted(unmatched)[:5])}…) is a class of "
             "the annotations; classes are matched by name, so set `labels` in the spec"
         )
     true = [
-        box.model_dump() | {"image_id": numbers[box.image_id]}
+        box.model_dump(mode="json") | {"image_id": numbers[box.image_id]}
         for box in truth.annotations
         if box.image_id in numbers
     ]

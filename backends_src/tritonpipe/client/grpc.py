@@ -7,12 +7,14 @@ from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
 from tritonpipe.client.transport import Json, tensors, without_wrapping
+from tritonpipe.contract.access import GRPC_API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, Unavailable
 
 
 class GrpcTransport:
-    def __init__(self, address: str, timeout: float) -> None:
+    def __init__(self, address: str, timeout: float, api_key: str | None) -> None:
+        self._key = {GRPC_API_KEY_HEADER: api_key} if api_key else None
         self._address, self._timeout = address, timeout
         self._client = grpc.InferenceServerClient(address)
 
@@ -29,6 +31,7 @@ class GrpcTransport:
                 tensors(grpc, inputs),
                 outputs=[grpc.InferRequestedOutput(name) for name in outputs] or None,
                 parameters=dict(parameters),
+                headers=self._key,
                 client_timeout=self._timeout,
             )
         return {

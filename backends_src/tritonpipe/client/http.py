@@ -12,6 +12,7 @@ import urllib3
 from tritonclient import http
 
 from tritonpipe.client.transport import Json, tensors, without_wrapping
+from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, Unavailable, gist
 
@@ -20,7 +21,8 @@ _ERRORS = {400: InvalidInput, 413: InvalidInput, 502: Unavailable, 503: Unavaila
 
 
 class HttpTransport:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, api_key: str | None) -> None:
+        self._key = {API_KEY_HEADER: api_key} if api_key else {}
         self._url = url.rstrip("/")
         limits = urllib3.Timeout(connect=min(timeout, 10), read=timeout)
         self._pool = urllib3.PoolManager(maxsize=256, retries=False, timeout=limits)
@@ -70,7 +72,10 @@ class HttpTransport:
     ) -> urllib3.BaseHTTPResponse:
         try:
             reply = self._pool.request(
-                "POST" if body else "GET", f"{self._url}/v2/{route}", body=body, headers=headers
+                "POST" if body else "GET",
+                f"{self._url}/v2/{route}",
+                body=body,
+                headers={**self._key, **(headers or {})},
             )
         except urllib3.exceptions.HTTPError as error:
             cause = gist(error.__cause__ or error)

@@ -51,7 +51,7 @@ def compose(
     for index, (picture, place) in enumerate(zip(pictures, placements, strict=True)):
         rows = slice(place.top, place.top + place.resized.height)
         columns = slice(place.left, place.left + place.resized.width)
-        pixels = torch.tensor(picture).to(device, non_blocking=True)
+        pixels = torch.from_numpy(picture.copy()).to(device, non_blocking=True)
         batch[index, rows, columns] = resize(pixels, place.resized, antialias)
     return batch
 

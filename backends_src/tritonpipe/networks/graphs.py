@@ -30,9 +30,9 @@ class Graphed:
     The caller keeps the other dimensions to a fixed list, and so the number of graphs bounded.
     """
 
-    def __init__(self, forward: Forward, record: Recorder | None = None) -> None:
+    def __init__(self, forward: Forward, record: Recorder) -> None:
         self._forward = forward
-        self._record: Recorder | None = record or _CudaRecorder()
+        self._record: Recorder | None = record
         self._graphs: dict[object, _Graph] = {}
 
     def __call__(self, *inputs: Tensor) -> Outputs:
@@ -61,6 +61,10 @@ class Graphed:
             log.warning("running without further CUDA graphs: %s", gist(error))
             self._record = None
         return self._graphs.get(key)
+
+
+def recorder_for(device: torch.device) -> Recorder | None:
+    return _CudaRecorder() if device.type == "cuda" else None
 
 
 class _CudaRecorder:

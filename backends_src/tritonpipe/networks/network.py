@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tritonpipe.networks.graphs import Forward
+from tritonpipe.networks.graphs import Forward, Recorder
 from tritonpipe.networks.runtime import Runtime
 
 
@@ -11,8 +11,8 @@ class Network:
     forward: Forward
     """Normalised FP32 pixels [B,3,H,W] to named outputs, each with the batch dimension first."""
     runtime: Runtime
-    graphable: bool = False
-    """Whether a pass is free of host synchronisation, and so can be a CUDA graph."""
+    record: Recorder | None = None
+    """For CUDA graphs. Only a pass that never waits for the host can be recorded."""
     takes_mask: bool = False
     """Whether it also takes a mask [B,H,W] of real pixels, and gives boxes relative to those."""
     max_batch: int | None = None

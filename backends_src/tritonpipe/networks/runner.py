@@ -52,9 +52,9 @@ class Runner:
         varies = card.framing.resize == "shortest-side"
         self._canvases: list[Size] = []
         self._forward: Forward = self._normalise_and_run
-        if network.runtime.cuda and network.graphable and (network.takes_mask or not varies):
+        if network.record and (network.takes_mask or not varies):
             self._canvases = fixed_canvases(card.framing) if varies else []
-            self._forward = Graphed(self._normalise_and_run)
+            self._forward = Graphed(self._normalise_and_run, network.record)
 
     def __str__(self) -> str:
         mean, std = (" ".join(f"{v:.3g}" for v in part) for part in vars(self._scaling).values())

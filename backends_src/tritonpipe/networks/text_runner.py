@@ -14,7 +14,7 @@ from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import Array
 from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.bert import Bert
-from tritonpipe.networks.graphs import Forward, Graphed, Outputs
+from tritonpipe.networks.graphs import Forward, Graphed, Outputs, Recorder
 from tritonpipe.networks.pretrained import load_pretrained
 from tritonpipe.networks.runtime import Runtime, choose_runtime
 from tritonpipe.text.batching import Budget, plan_batches
@@ -27,7 +27,13 @@ _SHORTEST_GRAPH = 16
 
 
 class TextRunner:
-    def __init__(self, card: TextCard, settings: ClassifierSettings, device: torch.device) -> None:
+    def __init__(
+        self,
+        card: TextCard,
+        settings: ClassifierSettings,
+        device: torch.device,
+        record: Recorder | None,
+    ) -> None:
         model = load_pretrained(AutoModelForSequenceClassification, card.folder, "classification")
         config = model.config
         self._pad_id = getattr(config, "pad_token_id", None)
@@ -44,9 +50,9 @@ class TextRunner:
         self._forward: Forward
         if Bert.can_run(config):
             self.runtime = choose_runtime(device, settings.precision, harmless=("fp16", "bf16"))
-            self._graphed = self.runtime.cuda
+            self._graphed = record is not None
             self._forward = Bert(model, self.runtime, packed=not self._graphed)
-            self._forward = Graphed(self._forward) if self._graphed else self._forward
+            self._forward = Graphed(self._forward, record) if record else self._forward
             budget = _CUDA if self.runtime.cuda else _PACKED_CPU
         else:
             self.runtime = choose_runtime(device, settings.precision)

@@ -17,13 +17,15 @@ log = logging.getLogger(__name__)
 
 class Classifier(Stage[list[TokenRow]]):
     def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.graphs import recorder_for
         from tritonpipe.networks.runtime import claim
         from tritonpipe.networks.text_runner import TextRunner
 
         settings = ClassifierSettings.from_parameters(context.parameters)
         card = describe_text_model(settings, context.models_root, weights=True)
+        device = claim(context.gpu, context.threads)
         with blame(settings.model):
-            self._runner = TextRunner(card, settings, claim(context.gpu, context.threads))
+            self._runner = TextRunner(card, settings, device, recorder_for(device))
         self._runner.warm_up()
         log.info("at most %d tokens, %s", card.max_tokens, self._runner.runtime)
 

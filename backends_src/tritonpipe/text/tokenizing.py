@@ -56,12 +56,13 @@ def _load(folder: Path, options: Mapping[str, Any]) -> Any:
     if (folder / "tokenizer.json").exists():
         return Tokenizer.from_file(str(folder / "tokenizer.json"))
     if _is_plain_wordpiece(folder, options):
-        return BertWordPieceTokenizer(
+        wordpiece = BertWordPieceTokenizer(
             str(folder / "vocab.txt"),
             lowercase=options.get("do_lower_case", True),
             strip_accents=options.get("strip_accents"),
             handle_chinese_chars=options.get("tokenize_chinese_chars", True),
         )
+        return Tokenizer.from_str(wordpiece.to_str())
     # transformers can convert any other kind, at the price of seconds and memory for its imports.
     from transformers import AutoTokenizer
 

@@ -10,7 +10,7 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.networks.detr import Detr
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.graphs import Outputs, recorder_for
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.pretrained import load_pretrained
 from tritonpipe.networks.runtime import choose_runtime
@@ -22,7 +22,7 @@ def load(
     model = load_pretrained(AutoModelForObjectDetection, card.source.path, "detection")
     if Detr.can_run(model.config):
         runtime = choose_runtime(device, settings.precision, harmless=("fp16", "bf16"))
-        return Network(Detr(model, runtime), runtime, graphable=True, takes_mask=True)
+        return Network(Detr(model, runtime), runtime, recorder_for(device), takes_mask=True)
 
     if model.config.model_type in ("rt_detr", "rt_detr_v2"):
         fold_batch_norms(model)

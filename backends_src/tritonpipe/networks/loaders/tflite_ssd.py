@@ -16,7 +16,7 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.tflite_file import OUTPUTS, Graph, Op, read_graph
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.graphs import Outputs, recorder_for
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.runtime import Runtime, choose_runtime
 
@@ -33,7 +33,9 @@ def load(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
 ) -> Network:
     runtime = choose_runtime(device, settings.precision, harmless=("fp16",))
-    return Network(TranslatedSsd(read_graph(card.source.path), runtime), runtime, graphable=True)
+    return Network(
+        TranslatedSsd(read_graph(card.source.path), runtime), runtime, recorder_for(device)
+    )
 
 
 class TranslatedSsd:

@@ -17,7 +17,7 @@ from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD300
 from tritonpipe.models.torchvision_zoo import state_dict_file
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.graphs import Outputs, recorder_for
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.runtime import choose_runtime
 
@@ -44,7 +44,7 @@ def load(
             outputs: Outputs = model.head(list(model.backbone(pixels).values()))
         return outputs
 
-    return Network(forward, runtime, graphable=True)
+    return Network(forward, runtime, recorder_for(device))
 
 
 def _read_state_dict(path: Path) -> dict[str, Tensor]:
