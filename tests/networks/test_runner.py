@@ -1,0 +1,94 @@
+"""The path that CUDA takes (fixed canvases, a mask, recorded passes), run on the CPU."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+from tests.support import DETR
+from tests.support.pictures import rgb
+from tests.support.recorder import Recorder
+from tritonpipe.client.samples import sample_photos
+from tritonpipe.contract.settings import DetectorSettings
+from tritonpipe.models import families
+from tritonpipe.models.detectors import describe_detector
+from tritonpipe.networks.canvas import fixed_canvases, on_smallest
+from tritonpipe.networks.loaders import hub_detector
+from tritonpipe.networks.runner import Runner
+from tritonpipe.networks.selection import Head
+from tritonpipe.vision.framing import Picture, Size
+
+CPU = torch.device("cpu")
+PHOTO = rgb(sample_photos()[0])[::2, ::2]
+
+
+def picture(pixels):
+    return Picture(pixels, Size(*pixels.shape[:2]))
+
+
+def detr(tmp_path, precision="fp32", size=256):
+    settings = DetectorSettings(model=DETR, input_size=size, precision=precision)
+    card = describe_detector(settings, tmp_path, weights=True)
+    return hub_detector.load(card, settings, tmp_path, CPU), card, settings
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000))
+def test_a_few_canvases_hold_every_picture(height, width):
+    framing = families.DETR.framing
+    placement = on_smallest(fixed_canvases(framing), framing.place(Size(height, width)))
+    assert len(fixed_canvases(framing)) == 9
+    assert all(side >= part for side, part in zip(placement.canvas, placement.resized, strict=True))
+
+
+def test_a_masked_canvas_gives_what_transformers_gives_with_that_padding(tmp_path):
+    network, card, settings = detr(tmp_path)
+    runner = Runner(replace(network, record=Recorder()), card, settings)
+    pictures = [picture(PHOTO[:, :280]), picture(PHOTO[:, :290])]
+    [done] = runner.run(pictures)
+    layers = Head(card, 91, None).layers(done, [0, 0])
+
+    processor = AutoImageProcessor.from_pretrained(DETR)
+    inputs = processor(
+        [item.pixels for item in pictures],
+        size={"shortest_edge": 256, "longest_edge": 427},
+        pad_size={"height": 256, "width": 384},
+        return_tensors="pt",
+    )
+    with torch.no_grad():
+        outputs = AutoModelForObjectDetection.from_pretrained(DETR)(**inputs)
+    expected = processor.post_process_object_detection(outputs, 0, [(1, 1)] * 2)
+    for ours, theirs in zip(layers, expected, strict=True):
+        assert ours.scores == pytest.approx(theirs["scores"].numpy(), abs=1e-3)
+        assert ours.boxes_yxyx == pytest.approx(theirs["boxes"].numpy()[:, [1, 0, 3, 2]], abs=1e-3)
+
+
+def test_warming_up_records_every_canvas(tmp_path):
+    network, card, settings = detr(tmp_path)
+    recorder = Recorder()
+    runner = Runner(replace(network, record=recorder), card, settings)
+    canvases = {done.placements[0].canvas for done in runner.run(runner.blanks())}
+    assert canvases == set(fixed_canvases(card.framing))
+    assert recorder.count == len(canvases)
+
+
+def test_only_pictures_of_one_shape_share_a_pass_on_the_cpu(tmp_path):
+    runner = Runner(*detr(tmp_path))
+    passes = runner.run([picture(PHOTO), picture(PHOTO[:, :200]), picture(PHOTO[::-1])])
+    assert [done.indices for done in passes] == [[0, 2], [1]]
+
+
+def test_bf16_finds_what_fp32_finds(tmp_path):
+    def best(precision):
+        network, card, settings = detr(tmp_path, precision, size=200)
+        [done] = Runner(network, card, settings).run([picture(PHOTO)])
+        [layers] = Head(card, 91, None).layers(done, [0])
+        return layers
+
+    exact, lowered = best("fp32"), best("bf16")
+    sure = exact.scores > 0.95
+    assert sure.any()
+    assert lowered.classes[sure].tolist() == exact.classes[sure].tolist()
+    assert lowered.boxes_yxyx[sure] == pytest.approx(exact.boxes_yxyx[sure], abs=0.02)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification
+
+from tests.support.recorder import Recorder
+from tritonpipe.contract.settings import ClassifierSettings
+from tritonpipe.models.texts import describe_text_model
+from tritonpipe.networks.text_runner import TextRunner
+from tritonpipe.text.rows import token_rows
+
+SMALL = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+
+
+def requests():
+    """Texts of many lengths: plain, with masked ends and holes, and with every optional input."""
+    rng = np.random.default_rng(0)
+    for length in (1, 3, 9, 17, 30, 31):
+        plain = {
+            "token_ids": rng.integers(2, 50, (1, length)),
+            "attention_mask": np.ones((1, length), int),
+        }
+        mask = rng.integers(0, 2, (1, length))
+        mask[0, length // 2] = 1
+        yield plain
+        yield plain | {"attention_mask": mask, "token_type_ids": rng.integers(0, 2, (1, length))}
+        yield plain | {"position_ids": rng.integers(0, 40, (1, length))}
+
+
+@pytest.mark.parametrize(
+    ("kind", "graphs", "precision", "tolerance"),
+    [
+        *((kind, False, "fp32", 1e-4) for kind in ("bert", "distilbert", "roberta", "electra")),
+        ("bert", True, "fp32", 1e-4),
+        ("roberta", True, "fp32", 1e-4),
+        ("distilbert", False, "bf16", 0.1),
+        ("electra", False, "bf16", 0.1),
+    ],
+)
+def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
+    tmp_path, kind, graphs, precision, tolerance
+):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, num_labels=3, initializer_range=0.1, **SMALL)
+    model = AutoModelForSequenceClassification.from_config(config).eval()
+    model.save_pretrained(tmp_path / "model")
+    settings = ClassifierSettings(model="model", precision=precision)
+    card = describe_text_model(settings, tmp_path)
+    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+
+    rows = [row for inputs in requests() for row in token_rows(inputs, runner.limits)]
+    for inputs, logits in zip(requests(), runner.logits(rows), strict=True):
+        inputs = {
+            name.replace("token_ids", "input_ids"): torch.tensor(v) for name, v in inputs.items()
+        }
+        if kind == "distilbert":
+            inputs.pop("token_type_ids", None)
+        expected = model(**inputs).logits[0].detach().numpy()
+        assert logits == pytest.approx(expected, abs=tolerance)

@@ -1,0 +1,63 @@
+import struct
+
+import cv2
+import numpy as np
+import pytest
+import tflite
+import torch
+from ai_edge_litert.interpreter import Interpreter
+
+from tests.support.pictures import rgb
+from tritonpipe.errors import ModelError
+from tritonpipe.models.tflite_file import read_graph
+from tritonpipe.networks.heads.ssd_tensorflow import usual_anchors
+from tritonpipe.networks.loaders.tflite_ssd import TranslatedSsd
+from tritonpipe.networks.runtime import Runtime
+
+CPU = torch.device("cpu")
+
+
+def test_the_translation_computes_what_litert_computes(ssd_file, photos):
+    graph = read_graph(ssd_file)
+    batch = np.stack([cv2.resize(rgb(photo), (300, 300)) for photo in photos[:3]])
+    pixels = (torch.tensor(batch).permute(0, 3, 1, 2).float() - 128) / 128
+    with torch.inference_mode():
+        ours = TranslatedSsd(graph, Runtime(CPU))(pixels)
+
+    litert = Interpreter(str(ssd_file), experimental_preserve_all_tensors=True)
+    litert.allocate_tensors()
+    details = {tensor["name"]: tensor for tensor in litert.get_tensor_details()}
+    for index, picture in enumerate(batch):
+        litert.set_tensor(litert.get_input_details()[0]["index"], picture[None])
+        litert.invoke()
+        for name, theirs in (("class_logits", "concat_1"), ("box_encodings", "Squeeze")):
+            scale, zero = details[theirs]["quantization"]
+            expected = (litert.get_tensor(details[theirs]["index"])[0].astype(int) - zero) * scale
+            # LiteRT rounds every layer to eight bits, so it is off by a few of its own steps.
+            assert np.abs(ours[name][index].numpy() - expected).mean() < 3 * scale
+
+
+def test_the_usual_anchors_are_those_in_a_zoo_file(ssd_file):
+    graph = read_graph(ssd_file)
+    stored = graph.values[graph.detection.inputs[2]].constant
+    assert usual_anchors(CPU).numpy() == pytest.approx(stored, abs=0.004)
+
+
+def test_another_op_is_refused_by_name(ssd_file, tmp_path):
+    data = bytearray(ssd_file.read_bytes())
+    model = tflite.Model.GetRootAs(data, 0)
+    codes = [model.OperatorCodes(index) for index in range(model.OperatorCodesLength())]
+    table = next(
+        code._tab for code in codes if code.BuiltinCode() == tflite.BuiltinOperator.LOGISTIC
+    )
+    struct.pack_into("b", data, table.Pos + table.Offset(4), tflite.BuiltinOperator.TANH)
+    (tmp_path / "other.tflite").write_bytes(data)
+    with pytest.raises(ModelError, match="can't translate the op TANH"):
+        read_graph(tmp_path / "other.tflite")
+
+
+@pytest.mark.parametrize("kept", [0, 100, 50_000, 4_000_000])
+def test_a_truncated_file_is_refused(ssd_file, tmp_path, kept):
+    (tmp_path / "cut.tflite").write_bytes(ssd_file.read_bytes()[:kept])
+    with pytest.raises(ModelError, match=r"truncated|not a TensorFlow Lite file"):
+        read_graph(tmp_path / "cut.tflite")

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from google.protobuf import text_format
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from tests.support import ROOT
+from tests.support.server import tritonpipe
+from tritonpipe.errors import ConfigError
+from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.render import blueprints, render
+from tritonpipe.repository.spec_file import load_spec
+
+
+def config(files, model):
+    return text_format.Parse(files[f"{model}/config.pbtxt"].decode(), ModelConfig())
+
+
+def test_the_committed_repository_is_up_to_date():
+    done = tritonpipe("render", "--check", cwd=ROOT)
+    assert done.returncode == 0, done.stdout
+
+
+def test_check_fails_on_a_stale_repository_and_writes_nothing(spec, tmp_path):
+    spec("a: {task: detection, model: m}")
+    assert tritonpipe("render", cwd=tmp_path).returncode == 0
+    spec("a: {task: detection, model: m, top_k: 7}")
+    for _ in range(2):
+        done = tritonpipe("render", "--check", cwd=tmp_path)
+        assert done.returncode == 1
+        assert '+parameters { key: "top_k" value { string_value: "7" } }' in done.stdout
+
+
+@pytest.mark.parametrize("path", [ROOT / "pipelines.yaml", *sorted(ROOT.glob("examples/*/*.yaml"))])
+def test_the_text_of_each_config_parses_back_to_its_message(path):
+    for model in blueprints(load_spec(path)):
+        assert config(model.files(), model.name) == model.config
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@given(name=st.text(st.sampled_from("a\"'\\\n#{}é漢/. %"), min_size=1, max_size=8))
+def test_odd_text_arrives_whole_or_is_refused(spec, name):
+    quoted = json.dumps(name)
+    files = render(spec(f"a: {{task: detection, model: m, class_thresholds: {{{quoted}: 0.5}}}}"))
+    written = config(files, "a_postprocess").parameters["class_thresholds"].string_value
+    assert json.loads(written) == {name: 0.5}
+    try:
+        files = render(spec(f"{quoted}: {{task: detection, model: m}}"))
+    except ConfigError:
+        return
+    assert config(files, name).name == name
+    assert not any(path.startswith((".", "/")) for path in files)
+
+
+def test_files_are_copied_and_no_absolute_path_is_written(spec, tmp_path):
+    (tmp_path / "names.TXT").write_bytes(b"\xef\xbb\xbfcat\r\ndog")
+    keys = f"task: detection, model: {tmp_path}/w/net.onnx, labels: {tmp_path}/names.TXT"
+    files = render(spec(f"a: {{{keys}}}"))
+    assert files["a_postprocess/labels.txt"] == b"cat\ndog"
+    assert config(files, "a_detector").parameters["model"].string_value == "./w/net.onnx"
+    assert not any(str(tmp_path).encode() in data for data in files.values())
+
+
+def test_a_fitted_repository_has_this_machines_devices_and_counts(spec):
+    loaded = spec("a: {task: detection, model: m, instances: 2}")
+    [plain], [fitted] = (
+        config(render(loaded, fit), "a_detector").instance_group
+        for fit in (Fit(), Fit(16, "cuda:1"))
+    )
+    assert (plain.kind, plain.count) == (ModelInstanceGroup.KIND_AUTO, 2)
+    assert (fitted.kind, fitted.gpus) == (ModelInstanceGroup.KIND_GPU, [1])
+    assert config(render(loaded, Fit(16)), "a_preprocess").instance_group[0].count == 8

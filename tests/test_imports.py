@@ -1,0 +1,49 @@
+"""Imports point one way, and torch stays where it is needed."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+PACKAGE = ROOT / "backends_src" / "tritonpipe"
+ALLOWED = {
+    "contract": set(),
+    "vision": {"contract"},
+    "text": {"contract"},
+    "models": {"contract", "vision"},
+    "networks": {"contract", "vision", "text", "models"},
+    "stages": {"contract", "vision", "text", "models", "networks"},
+    "repository": {"contract", "vision", "models"},
+    "server": {"contract", "models", "repository"},
+    "client": {"contract", "vision"},
+    "console": {"contract", "vision", "client"},
+    "cli": {"contract", "models", "repository", "server", "client", "console"},
+}
+
+
+@pytest.mark.parametrize("package", sorted(p.parent.name for p in PACKAGE.glob("*/__init__.py")))
+def test_a_package_imports_only_those_below_it(package):
+    imported = {
+        node.module.split(".")[1]
+        for path in (PACKAGE / package).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("tritonpipe.")
+    }
+    assert imported & set(ALLOWED) <= ALLOWED[package] | {package}
+
+
+@pytest.mark.parametrize(
+    ("package", "absent"),
+    [
+        ("cli", ["torch", "transformers", "huggingface_hub", "tokenizers"]),
+        ("stages", ["torch", "transformers", "tritonclient", "typer"]),
+    ],
+)
+def test_importing_a_package_leaves_the_heavy_libraries_alone(package, absent):
+    modules = [f"tritonpipe.{package}.{p.stem}" for p in (PACKAGE / package).glob("[a-z]*.py")]
+    wanted = ", ".join(module for module in modules if not module.endswith(".backend"))
+    code = f"import sys, {wanted}; print([name for name in {absent} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

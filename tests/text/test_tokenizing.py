@@ -1,0 +1,39 @@
+import pytest
+from transformers import AutoTokenizer
+
+from tests.support import SST2
+from tritonpipe.contract.settings import Model
+from tritonpipe.models.texts import describe_text_model
+from tritonpipe.text.tokenizing import TextTokenizer
+
+CASES = [
+    ("Crème BRÛLÉE, 你好 🙂 [SEP] and [MASK]!", ""),
+    ("", ""),
+    ("a question?", "its answer."),
+    ("word " * 600, ""),
+    ("one two " * 400, "three"),
+    ("one two " * 400, "three four " * 900),
+    ("one two " * 900, "three four " * 400),
+]
+
+
+@pytest.mark.parametrize("model", [SST2, "FacebookAI/roberta-base"])
+def test_tokens_are_those_of_transformers(model, tmp_path):
+    card = describe_text_model(Model(model=model), tmp_path)
+    ours = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
+    theirs = AutoTokenizer.from_pretrained(model)
+    for text, pair in CASES:
+        expected = theirs(text, pair or None, truncation=True, return_token_type_ids=True)
+        tokens = ours.encode(text, pair)
+        assert tokens.encoding.ids == expected["input_ids"]
+        assert tokens.encoding.type_ids == expected["token_type_ids"]
+        assert tokens.truncated == (len(text) > 1000)
+
+
+def test_a_pair_of_long_texts_does_not_multiply_what_is_cut_off(tmp_path):
+    card = describe_text_model(Model(model=SST2), tmp_path)
+    tokens = TextTokenizer(card.folder, card.tokenizer_options, 512).encode(
+        "a " * 9000, "b " * 9000
+    )
+    assert len(tokens.encoding) == 512
+    assert len(tokens.encoding.overflowing) < 20

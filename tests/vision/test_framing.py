@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers.image_transforms import get_size_with_aspect_ratio
+
+from tritonpipe.vision.framing import Framing, Size
+
+sizes = st.builds(Size, st.integers(1, 5000), st.integers(1, 5000))
+
+
+@given(sizes)
+def test_shortest_side_rounds_as_transformers_does(size):
+    expected = [max(1, side) for side in get_size_with_aspect_ratio(size, 800, 1333)]
+    assert list(Framing("shortest-side", Size(800, 1333), True).place(size).resized) == expected
+
+
+@given(sizes, st.sampled_from(["stretch", "letterbox", "shortest-side"]))
+def test_a_picture_is_never_enlarged_on_its_way_to_the_network(size, resize):
+    needed = Framing(resize, Size(300, 500), False).needed(size)
+    assert 1 <= needed.height <= min(size.height, 500)
+    assert 1 <= needed.width <= min(size.width, 500)
+
+
+def test_a_letterbox_is_centred_and_undone():
+    placement = Framing("letterbox", Size(640, 640), False).place(Size(100, 400))
+    assert (placement.resized, placement.top, placement.left) == ((160, 640), 240, 0)
+    assert placement.to_picture([160, 280, 640, 400]) == pytest.approx([0.25, 0.25, 1, 1])
