@@ -1,22 +1,42 @@
 """KServe v2 over gRPC."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
-from tritonpipe.client.transport import Json, tensors, without_wrapping
+from tritonpipe.client.transport import (
+    CONNECT_SECONDS,
+    PASSING,
+    Json,
+    Unreachable,
+    key_header,
+    key_refused,
+    tensors,
+    without_wrapping,
+)
 from tritonpipe.contract.access import GRPC_API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, ServerError, Unavailable
+from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
+
+_NO_CONNECTION = re.compile(r"failed to connect|DNS resolution|errors resolving")
+_CHANNEL = [
+    ("grpc.max_send_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    # By default a channel stays away from a restarted server for up to two minutes.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 1000 * CONNECT_SECONDS),  # In truth, the time to connect.
+]
 
 
 class GrpcTransport:
     def __init__(self, address: str, timeout: float, api_key: str | None) -> None:
-        self._key = {GRPC_API_KEY_HEADER: api_key} if api_key else None
-        self._address, self._timeout = address, timeout
-        self._client = grpc.InferenceServerClient(address)
+        self._key = key_header(GRPC_API_KEY_HEADER, api_key)
+        self._url, self._timeout = f"grpc://{address}", timeout
+        self._client = grpc.InferenceServerClient(address, channel_args=_CHANNEL)
 
     def infer(
         self,
@@ -65,10 +85,17 @@ class GrpcTransport:
         try:
             yield
         except InferenceServerException as error:
-            message = without_wrapping(error.message())
-            match str(error.status()).removeprefix("StatusCode."):
-                case "INVALID_ARGUMENT":
-                    raise InvalidInput(message) from None
-                case "UNAVAILABLE" | "DEADLINE_EXCEEDED":
-                    raise Unavailable(f"no answer from grpc://{self._address}: {message}") from None
-            raise ServerError(message) from None
+            status = str(error.status()).removeprefix("StatusCode.")
+            raise self._ours(status, without_wrapping(error.message())) from None
+
+    def _ours(self, status: str, message: str) -> TritonpipeError:
+        if status == "INVALID_ARGUMENT":
+            return InvalidInput(message)
+        # Triton says UNAVAILABLE for a wrong key, a full queue and a lost connection alike.
+        if status == "UNAUTHENTICATED" or "protocol is restricted" in message:
+            return key_refused(self._url, bool(self._key))
+        if status == "DEADLINE_EXCEEDED" or _NO_CONNECTION.search(message):
+            return Unreachable(f"no answer from {self._url}: {message}")
+        if status in ("UNAVAILABLE", "CANCELLED") or PASSING.search(message):
+            return Unavailable(f"no answer from {self._url}: {message}")
+        return ServerError(message)

@@ -11,20 +11,30 @@ from urllib.parse import quote
 import urllib3
 from tritonclient import http
 
-from tritonpipe.client.transport import Json, tensors, without_wrapping
+from tritonpipe.client.transport import (
+    CONNECT_SECONDS,
+    PASSING,
+    Json,
+    Unreachable,
+    key_header,
+    key_refused,
+    tensors,
+    without_wrapping,
+)
 from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, Unavailable, gist
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
-_ERRORS = {400: InvalidInput, 413: InvalidInput, 502: Unavailable, 503: Unavailable}
+_INVALID = (400, 413)
+_UNAVAILABLE = (429, 502, 503, 504)  # All but 503 come from a proxy.
 
 
 class HttpTransport:
     def __init__(self, url: str, timeout: float, api_key: str | None) -> None:
-        self._key = {API_KEY_HEADER: api_key} if api_key else {}
+        self._key = key_header(API_KEY_HEADER, api_key)
         self._url = url.rstrip("/")
-        limits = urllib3.Timeout(connect=min(timeout, 10), read=timeout)
+        limits = urllib3.Timeout(connect=min(timeout, CONNECT_SECONDS), read=timeout)
         self._pool = urllib3.PoolManager(maxsize=256, retries=False, timeout=limits)
 
     def infer(
@@ -79,11 +89,16 @@ class HttpTransport:
             )
         except urllib3.exceptions.HTTPError as error:
             cause = gist(error.__cause__ or error)
-            raise Unavailable(f"no answer from {self._url}: {cause}") from error
+            raise Unreachable(f"no answer from {self._url}: {cause}") from error
         if reply.status == 200:
             return reply
+        if reply.status in (401, 403):
+            raise key_refused(self._url, bool(self._key))
         try:
             message = without_wrapping(json.loads(reply.data)["error"])
         except (ValueError, LookupError, TypeError):
             message = f"{self._url} answered {reply.status} {reply.reason}"
-        raise _ERRORS.get(reply.status, ServerError)(message)
+        if reply.status in _INVALID:
+            raise InvalidInput(message)
+        passing = reply.status in _UNAVAILABLE or PASSING.search(message)
+        raise (Unavailable if passing else ServerError)(message)

@@ -6,9 +6,20 @@ from typing import Any, Protocol
 
 from tritonclient.utils import np_to_triton_dtype
 
+from tritonpipe.contract.access import API_KEY_VARIABLE
+from tritonpipe.contract.keys import clean_key
 from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import ServerError, Unavailable
 
 Json = dict[str, Any]
+
+CONNECT_SECONDS = 4
+# Triton calls these internal errors, though a restart or another replica cures them.
+PASSING = re.compile(r"Stub process .*is not healthy|Server not ready|server is stopping", re.I)
+
+
+class Unreachable(Unavailable):
+    """No answer at all, where a busy server would have refused."""
 
 
 class Transport(Protocol):
@@ -36,6 +47,15 @@ def tensors(protocol: Any, inputs: Mapping[str, Array]) -> list[Any]:
         wrapped.append(protocol.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)))
         wrapped[-1].set_data_from_numpy(array)
     return wrapped
+
+
+def key_header(name: str, api_key: str | None) -> dict[str, str]:
+    return {name: clean_key(api_key)} if api_key else {}
+
+
+def key_refused(url: str, sent: bool) -> ServerError:
+    problem = "refused the API key" if sent else "needs an API key"
+    return ServerError(f"{url} {problem}; give its key with --api-key, or in {API_KEY_VARIABLE}")
 
 
 def without_wrapping(message: str) -> str:
