@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
+from tritonpipe.contract.results import (
+    Classification,
+    Detection,
+    Detections,
+    Entities,
+    Entity,
+    Filler,
+    Fillers,
+    LabelScore,
+)
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
 from tritonpipe.vision.parsing import PictureSize
 
@@ -14,6 +23,10 @@ __all__ = [
     "Client",
     "Detection",
     "Detections",
+    "Entities",
+    "Entity",
+    "Filler",
+    "Fillers",
     "InvalidInput",
     "LabelScore",
     "PictureSize",

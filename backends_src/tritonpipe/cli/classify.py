@@ -7,12 +7,12 @@ from typer import Argument, BadParameter, Exit, Option
 
 from tritonpipe.cli.connection import CLASSIFIER, connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
-from tritonpipe.cli.results import show_classification
+from tritonpipe.cli.results import show_text_result
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
 from tritonpipe.client.ordering import in_order
 from tritonpipe.client.texts import TABLE_SUFFIXES, Columns, Example, read_lines, read_table
-from tritonpipe.contract.results import Classification
+from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError
 
 _IN_FLIGHT = 32
@@ -25,7 +25,9 @@ def command(
     ] = None,
     text_column: TextColumn = None,
     pair: Annotated[str, Option(help="A second text to go with each, for a model of pairs.")] = "",
-    top_labels: Annotated[int | None, Option(min=1, help="How many labels to give.")] = None,
+    top_labels: Annotated[
+        int | None, Option(min=1, help="How many labels or fillers to give.")
+    ] = None,
     truncate: Annotated[bool, Option(help="Cut a text that is too long, or refuse it.")] = True,
     as_json: AsJson = False,
     url: Url = None,
@@ -33,13 +35,13 @@ def command(
     model: ModelName = None,
     spec: SpecFile = None,
 ) -> None:
-    """Classify texts."""
+    """Classify texts, find their entities, or fill their masks."""
     examples = _examples(texts or [], file, Columns(text_column))
     options = ClassifyOptions(top_labels=top_labels, truncate=truncate)
     failed = False
     with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
 
-        def classify(example: Example) -> tuple[Example, Classification | TritonpipeError]:
+        def classify(example: Example) -> tuple[Example, TextResult | TritonpipeError]:
             both = (example.text, example.pair or pair)
             return example, outcome(lambda: client.classify(both, model=name, **options))
 
@@ -54,7 +56,7 @@ def command(
             elif as_json:
                 print_json({"text": example.text, **vars(result)})
             else:
-                show_classification(example.text, result, top_labels or 1)
+                show_text_result(example.text, result, top_labels)
     raise Exit(int(failed))
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from tritonpipe.cli import terminal
-from tritonpipe.cli.results import show_classification, show_detections
+from tritonpipe.cli.results import show_detections, show_text_result
 from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR, Client
 from tritonpipe.client.pictures import annotated_paths, save_annotated
 from tritonpipe.client.samples import SENTENCES, sample_photos
@@ -31,6 +31,6 @@ def command(
             if photo == photos[0]:
                 save_annotated(photo, found, picture)
         for sentence in SENTENCES:
-            show_classification(sentence, client.classify(sentence))
+            show_text_result(sentence, client.classify(sentence))
     terminal.out.print(f"\nAnnotated picture: {terminal.printable(picture)}", soft_wrap=True)
     terminal.say("Next: `tritonpipe detect PHOTO`, or `tritonpipe serve` to keep a server running.")

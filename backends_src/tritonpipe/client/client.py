@@ -12,7 +12,7 @@ from tritonpipe.client.ordering import in_order
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.access import API_KEY_VARIABLE
-from tritonpipe.contract.results import Classification, Detections
+from tritonpipe.contract.results import Detections, TextResult, text_result
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable
 
@@ -89,13 +89,14 @@ class Client:
 
     def classify(
         self, text: Text, *, model: str = DEFAULT_CLASSIFIER, **options: Unpack[ClassifyOptions]
-    ) -> Classification:
+    ) -> TextResult:
+        """Labels, entities or fillers, as the pipeline's task has it."""
         parts = (text,) if isinstance(text, str) else text
         # What is not valid Unicode goes as it is, for the server to refuse by name.
         cells = (_cell(part.encode(errors="surrogatepass")) for part in parts)
         inputs = {tensor.name: cell for tensor, cell in zip(t.TEXTS, cells, strict=False)}
         reply = self.infer(model, inputs, options, outputs=[t.RESULT.name])
-        return Classification.from_json(reply[t.RESULT.name][0, 0])
+        return text_result(reply[t.RESULT.name][0, 0])
 
     def classify_many(
         self,
@@ -104,7 +105,7 @@ class Client:
         model: str = DEFAULT_CLASSIFIER,
         in_flight: int = 32,
         **options: Unpack[ClassifyOptions],
-    ) -> Iterator[Classification | TritonpipeError]:
+    ) -> Iterator[TextResult | TritonpipeError]:
         """Results in order. A text that fails gives its error in its place."""
         return each(lambda text: self.classify(text, model=model, **options), texts, in_flight)
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from tritonpipe.client.client import Client
 from tritonpipe.client.texts import Example
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.results import Classification
+from tritonpipe.contract.results import Classification, TextResult
 from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput
 
@@ -28,7 +29,9 @@ class ClassificationScores:
 
 def model_labels(client: Client, model: str) -> list[str]:
     """The labels by id: what the labels stage answers, best first, to falling logits."""
-    count = len(client.classify("", model=model, top_labels=_ALL).labels)
+    if t.LABEL.name not in [output["name"] for output in client.metadata(model)["outputs"]]:
+        raise InvalidInput(f"{model} gives no single label for a text, so it has no accuracy")
+    count = len(cast(Classification, client.classify("", model=model, top_labels=_ALL)).labels)
     inputs = {
         t.PREDICTIONS.name: np.linspace(0, -10, count, dtype=np.float32)[None],
         t.TRUNCATED.name: np.array([[False]]),
@@ -54,12 +57,12 @@ def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
 
 
 def score_classifications(
-    labels: list[str], truth: Sequence[int], results: Iterable[Classification | None]
+    labels: list[str], truth: Sequence[int], results: Iterable[TextResult | None]
 ) -> ClassificationScores:
     """A text that failed, None, counts as wrong and is left out of the matrix."""
     confusion = np.zeros((len(labels), len(labels)), int)
     for true_id, result in zip(truth, results, strict=True):
-        if result:
+        if isinstance(result, Classification):
             confusion[true_id, labels.index(result.label)] += 1
     correct = int(confusion.trace())
     return ClassificationScores(

@@ -63,3 +63,49 @@ class Classification:
         data = json.loads(text)
         labels = (LabelScore(item["label"], item["score"]) for item in data["labels"])
         return cls(tuple(labels), data["truncated"])
+
+
+@dataclass(frozen=True)
+class Entity:
+    label: str
+    score: float
+    text: str
+    start: int
+    end: int
+    """`text` is `source[start:end]`, counted in code points."""
+
+
+@dataclass(frozen=True)
+class Entities:
+    """The entities of one text, in reading order."""
+
+    entities: tuple[Entity, ...]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Filler:
+    token: str
+    token_id: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Fillers:
+    """For each mask in one text, what could stand there, best first."""
+
+    masks: tuple[tuple[Filler, ...], ...]
+    truncated: bool
+
+
+TextResult = Classification | Entities | Fillers
+
+
+def text_result(text: str | bytes) -> TextResult:
+    """The `RESULT` of any text pipeline."""
+    match json.loads(text):
+        case {"entities": entities, "truncated": truncated}:
+            return Entities(tuple(Entity(**entity) for entity in entities), truncated)
+        case {"masks": masks, "truncated": truncated}:
+            return Fillers(tuple(tuple(Filler(**f) for f in mask) for mask in masks), truncated)
+    return Classification.from_json(text)

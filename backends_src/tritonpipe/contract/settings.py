@@ -28,6 +28,7 @@ MIB = 2**20
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
+TextTask = Literal["text-classification", "token-classification", "fill-mask"]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
 
 
@@ -170,13 +171,19 @@ class ParserSettings(DetectorModel):
     parser: FunctionName
 
 
-class TokenizerSettings(Limits, Model):
+class TextModel(Model):
+    task: Annotated[TextTask, AnyCase] = "text-classification"
+    """What the model does with a text."""
+
+
+class TokenizerSettings(Limits, TextModel):
     max_text_bytes: Count = MIB
     """The most bytes in one text."""
 
 
-class ClassifierSettings(Compute, Model):
-    pass
+class ClassifierSettings(Compute, TextModel):
+    max_logits: Count = 2**25
+    """The most logits in the answer to one request."""
 
 
 STAGE_SETTINGS: dict[str, type[Settings]] = {
@@ -188,6 +195,9 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "fastdeploy": PostprocessSettings,
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,
+    "token_classifier": ClassifierSettings,
     "labels": Model,
+    "entities": Model,
+    "fillers": Model,
 }
 """By the name of the stage's module in `tritonpipe.stages`."""

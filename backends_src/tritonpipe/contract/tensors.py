@@ -59,6 +59,15 @@ POSITION_IDS = Tensor("position_ids", "INT64", (-1,), optional=True)
 TRUNCATED = Tensor("truncated", "BOOL", (1,))
 PREDICTIONS = Tensor("predictions", "FP32", (-1,))
 
+# For models that predict at each position. Those that are not wanted get zeros, and cost less.
+WANTED = Tensor("wanted", "BOOL", (-1,), optional=True)
+OFFSETS = Tensor("offsets", "INT32", (-1, 2))
+TOKEN_PREDICTIONS = Tensor(PREDICTIONS.name, "FP32", (-1, -1))
+TOKENS = Tensor("tokens", "INT64", (-1,))
+# By wanted position, then by rank.
+FILLER_IDS = Tensor("filler_ids", "INT64", (-1, -1))
+FILLER_SCORES = Tensor("filler_scores", "FP32", (-1, -1))
+
 LABEL = Tensor("LABEL", "BYTES", (1,))
 SCORE = Tensor("SCORE", "FP32", (1,))
 RESULT = Tensor("RESULT", "BYTES", (1,))

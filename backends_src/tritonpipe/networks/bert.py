@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from tritonpipe.contract.settings import TextTask
 from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
@@ -94,9 +95,10 @@ class Bert:
             and not getattr(config, "is_decoder", False)
         )
 
-    def __init__(self, model: Any, runtime: Runtime, packed: bool) -> None:
+    def __init__(self, model: Any, runtime: Runtime, packed: bool, per_token: bool) -> None:
         """Packing needs the host to count tokens, so a CUDA graph must do without."""
-        self._runtime, self._packed = runtime, packed
+        self._runtime, self._per_token = runtime, per_token
+        self._packed = packed and not per_token  # A masked position has its prediction too.
         body = model.base_model
         self._distilled = model.config.model_type == "distilbert"
         layers = body.transformer.layer if self._distilled else body.encoder.layer
@@ -105,7 +107,6 @@ class Bert:
         self._embed = body.embeddings.to(runtime.device)
         self._layers = nn.ModuleList(Layer(layer, parts, heads) for layer in layers)
         runtime.place(self._layers)
-        self._head = _head(model).to(runtime.device)
 
     def __call__(
         self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
@@ -122,14 +123,25 @@ class Bert:
         tokens = packing.pack(rows)
         with self._runtime.autocast():
             for layer in self._layers:
-                tokens = layer(tokens, packing, visible[:, None, None], layer is self._layers[-1])
-        return {"logits": self._head(tokens.float()[:, None]).flatten(1)}
+                first_only = layer is self._layers[-1] and not self._per_token
+                tokens = layer(tokens, packing, visible[:, None, None], first_only)
+        return {"states": (packing.spread(tokens) if self._per_token else tokens).float()}
 
 
-def _head(model: Any) -> nn.Module:
-    """From each text's first token [B,1,D] to its logits, in FP32."""
-    if model.config.model_type == "distilbert":
-        return nn.Sequential(model.pre_classifier, nn.ReLU(), model.classifier)
-    if model.config.model_type == "bert":
-        return nn.Sequential(model.base_model.pooler, model.classifier)
-    return nn.Sequential(model.classifier)
+def bert_head(model: Any, task: TextTask) -> nn.Module:
+    """From states [N,D] to logits [N,C], in FP32."""
+    match task, model.config.model_type:
+        case "token-classification", _:
+            parts = [model.classifier]
+        case "fill-mask", "distilbert":
+            norm = model.vocab_layer_norm
+            parts = [model.vocab_transform, model.activation, norm, model.vocab_projector]
+        case "fill-mask", kind:
+            parts = [model.cls if kind == "bert" else model.lm_head]
+        case _, "distilbert":
+            parts = [model.pre_classifier, nn.ReLU(), model.classifier]
+        case _, "bert":
+            parts = [model.base_model.pooler.dense, nn.Tanh(), model.classifier]
+        case _:
+            parts = [model.classifier.dense, nn.Tanh(), model.classifier.out_proj]
+    return nn.Sequential(*parts)

@@ -14,6 +14,7 @@ from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import Scaling
 from tritonpipe.networks.canvas import ASPECTS, compose, fixed_canvases, on_smallest
 from tritonpipe.networks.graphs import Forward, Graphed, Outputs
+from tritonpipe.networks.memory import in_fitting_parts
 from tritonpipe.networks.network import Network
 from tritonpipe.vision.framing import Picture, Placement, Size
 
@@ -78,12 +79,14 @@ class Runner:
         for index, placement in enumerate(placements):
             groups[placement.canvas].append(index)
 
+        def one_pass(indices: list[int]) -> Pass:
+            pixels = [pictures[index].pixels for index in indices]
+            return self._pass(indices, pixels, [placements[index] for index in indices])
+
         for canvas, group in groups.items():
             step = self._batch_size(canvas)
             for start in range(0, len(group), step):
-                indices = group[start : start + step]
-                pixels = [pictures[index].pixels for index in indices]
-                yield self._pass(indices, pixels, [placements[index] for index in indices])
+                yield from in_fitting_parts(one_pass, group[start : start + step])
 
     def _batch_size(self, canvas: Size) -> int:
         fitting = max(1, _PIXELS_PER_PASS[self._device.type] // canvas.area)

@@ -1,29 +1,31 @@
 """Token ids to logits, for many texts at once."""
 
-import inspect
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoModelForSequenceClassification
 
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import Array
-from tritonpipe.models.texts import TextCard
-from tritonpipe.networks.bert import Bert
-from tritonpipe.networks.graphs import Forward, Graphed, Outputs, Recorder
-from tritonpipe.networks.pretrained import load_pretrained
-from tritonpipe.networks.runtime import Runtime, choose_runtime
+from tritonpipe.errors import blame
+from tritonpipe.models.texts import TextCard, describe_text_model
+from tritonpipe.networks.graphs import Graphed, Recorder, recorder_for
+from tritonpipe.networks.loaders import hub_text
+from tritonpipe.networks.memory import in_fitting_parts
 from tritonpipe.text.batching import Budget, plan_batches
-from tritonpipe.text.rows import TokenLimits, TokenRow
+from tritonpipe.text.readout import Question, Readout
+from tritonpipe.text.rows import TokenRow
 
 _PADDED_CPU = Budget(texts=64, tokens=2048, padding=48)
 _PACKED_CPU = Budget(texts=64, tokens=2048, padding=1024)
 _CUDA = Budget(texts=256, tokens=16384, padding=4096)
 _SHORTEST_GRAPH = 16
+
+log = logging.getLogger(__name__)
 
 
 class TextRunner:
@@ -34,80 +36,79 @@ class TextRunner:
         device: torch.device,
         record: Recorder | None,
     ) -> None:
-        model = load_pretrained(AutoModelForSequenceClassification, card.folder, "classification")
-        config = model.config
-        self._pad_id = getattr(config, "pad_token_id", None)
-        self._max_tokens = card.max_tokens
-        self._graphed = False
-        takes = inspect.signature(model.forward).parameters
-        self.limits = TokenLimits(
-            card.max_tokens,
-            model.get_input_embeddings().num_embeddings,
-            getattr(config, "type_vocab_size", 0) if "token_type_ids" in takes else 0,
-            getattr(config, "max_position_embeddings", 0) if "position_ids" in takes else 0,
-        )
-
-        self._forward: Forward
-        if Bert.can_run(config):
-            self.runtime = choose_runtime(device, settings.precision, harmless=("fp16", "bf16"))
-            self._graphed = record is not None
-            self._forward = Bert(model, self.runtime, packed=not self._graphed)
-            self._forward = Graphed(self._forward, record) if record else self._forward
-            budget = _CUDA if self.runtime.cuda else _PACKED_CPU
-        else:
-            self.runtime = choose_runtime(device, settings.precision)
-            self._forward = _as_it_is(model, self.runtime, takes_types=self.limits.types > 0)
-            budget = _CUDA if self.runtime.cuda else _PADDED_CPU
+        self._network = network = hub_text.load(card, settings, device, graphed=record is not None)
+        self.limits, self.classes, self.runtime = network.limits, network.classes, network.runtime
+        self._graphed = network.own_pass and record is not None
+        self._body = Graphed(network.body, record) if record and self._graphed else network.body
+        packs = network.own_pass and settings.task == "text-classification"
+        budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
-        texts = 1 if self._pad_id is None else settings.max_batch_size or budget.texts
+        texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
         self._budget = replace(budget, texts=texts)
 
+    @torch.inference_mode()
     def warm_up(self) -> None:
         lengths = {self._padded(2**power) for power in range(10)} if self._graphed else {8}
         for length in sorted(lengths):
-            ones = np.ones(min(length, self._max_tokens), np.int64)
-            self.logits([TokenRow(ones, ones)])
+            ones = np.ones(min(length, self.limits.tokens), np.int64)
+            self._network.head(self._states([TokenRow(ones, ones)]))
 
+    @torch.inference_mode()
     def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
+        """For a model of whole texts."""
         results: dict[int, Array] = {}
+        for indices, states in self._passes(rows):
+            results.update(zip(indices, self._network.head(states).cpu().numpy(), strict=True))
+        return [results[index] for index in range(len(rows))]
+
+    @torch.inference_mode()
+    def read(self, rows: Sequence[TokenRow], questions: Sequence[Question]) -> list[Readout]:
+        """For a model that predicts at each position."""
+        results: dict[int, Readout] = {}
+        for indices, states in self._passes(rows):
+            for index, own in zip(indices, states, strict=True):
+                wanted = torch.from_numpy(np.flatnonzero(np.asarray(rows[index].wanted)))
+                logits = self._network.head(own[wanted.to(own.device)])
+                best, ids = logits.topk(questions[index].best)
+                scores = (best - logits.logsumexp(dim=1, keepdim=True)).exp()
+                results[index] = Readout(
+                    logits.cpu().numpy() if questions[index].logits else None,
+                    ids.cpu().numpy(),
+                    scores.cpu().numpy(),
+                )
+        return [results[index] for index in range(len(rows))]
+
+    def _passes(self, rows: Sequence[TokenRow]) -> Iterator[tuple[list[int], Tensor]]:
+        def one_pass(indices: list[int]) -> tuple[list[int], Tensor]:
+            return indices, self._states([rows[index] for index in indices])
+
         for positioned in (False, True):
             group = [i for i, row in enumerate(rows) if (row.positions is not None) == positioned]
-            for batch in plan_batches(
-                [self._padded(len(rows[i].ids)) for i in group], self._budget
-            ):
-                indices = [group[member] for member in batch]
-                logits = self._pass([rows[index] for index in indices])
-                results.update(zip(indices, logits, strict=True))
-        return [results[index] for index in range(len(rows))]
+            lengths = [self._padded(len(rows[index].ids)) for index in group]
+            for batch in plan_batches(lengths, self._budget):
+                yield from in_fitting_parts(one_pass, [group[member] for member in batch])
 
     def _padded(self, length: int) -> int:
         """CUDA graphs take a fixed list of lengths: the powers of two."""
         if not self._graphed:
             return length
-        return min(max(_SHORTEST_GRAPH, 1 << (length - 1).bit_length()), self._max_tokens)
+        return min(max(_SHORTEST_GRAPH, 1 << (length - 1).bit_length()), self.limits.tokens)
 
-    @torch.inference_mode()
-    def _pass(self, rows: list[TokenRow]) -> Array:
+    def _states(self, rows: list[TokenRow]) -> Tensor:
         length = self._padded(max(len(row.ids) for row in rows))
         planes = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
-        planes[0] = self._pad_id or 0
+        planes[0] = self._network.pad_id or 0
         for index, row in enumerate(rows):
             for plane, values in enumerate((row.ids, row.mask, row.types, row.positions)):
                 if values is not None:
                     planes[plane, index, : len(values)] = values
-        outputs = self._forward(*torch.from_numpy(planes).to(self.runtime.device))
-        return outputs["logits"].float().cpu().numpy()
+        return self._body(*torch.from_numpy(planes).to(self.runtime.device))["states"]
 
 
-def _as_it_is(model: Any, runtime: Runtime, takes_types: bool) -> Forward:
-    runtime.place(model)
-
-    def forward(
-        ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
-    ) -> Outputs:
-        optional = {"token_type_ids": types if takes_types else None, "position_ids": positions}
-        given = {name: value for name, value in optional.items() if value is not None}
-        with runtime.autocast():
-            return {"logits": model(input_ids=ids, attention_mask=mask, **given).logits}
-
-    return forward
+def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.device) -> TextRunner:
+    card = describe_text_model(settings, root, weights=True)
+    with blame(settings.model):
+        runner = TextRunner(card, settings, device, recorder_for(device))
+        runner.warm_up()
+    log.info("at most %d tokens, %s", card.max_tokens, runner.runtime)
+    return runner

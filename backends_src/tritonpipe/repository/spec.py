@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -15,6 +15,7 @@ from tritonpipe.contract.settings import (
     PostprocessSettings,
     PreprocessSettings,
     Settings,
+    TextTask,
     TokenizerSettings,
 )
 from tritonpipe.contract.tensors import Tensor
@@ -103,7 +104,8 @@ class DetectionPipeline(Serving, PreprocessSettings, PostprocessSettings, Detect
 
 
 class TextPipeline(Serving, TokenizerSettings, ClassifierSettings):
-    task: Annotated[Literal["text-classification"], AnyCase]
+    task: Annotated[TextTask, AnyCase]
+    """What the model does with a text."""
     max_items: Count = 256
     """The most texts in one request."""
 
@@ -117,7 +119,7 @@ Pipeline = DetectionPipeline | TextPipeline | CombinedPipeline
 
 TASKS: dict[str, type[Pipeline]] = {
     "detection": DetectionPipeline,
-    "text-classification": TextPipeline,
+    **dict.fromkeys(get_args(TextTask), TextPipeline),
 }
 
 

@@ -1,51 +1,79 @@
 """The models of a text pipeline."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import ClassifierSettings, Model, TokenizerSettings
+from tritonpipe.contract.settings import ClassifierSettings, Model, TextTask, TokenizerSettings
 from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.spec import TextPipeline
 from tritonpipe.repository.user_files import portable
 
+_TOKENS = (t.TOKEN_IDS, t.ATTENTION_MASK, t.TOKEN_TYPE_IDS)
+_PER_TOKEN = (t.TOKEN_PREDICTIONS, t.TOKENS)
+_FILLERS = (t.FILLER_IDS, t.FILLER_SCORES)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What sets one text task's models apart."""
+
+    answers: str
+    """What it gives, which also names its last stage."""
+    marks: Sequence[t.Tensor]
+    """What the tokenizer says of each token, beside its id."""
+    network_outputs: Sequence[t.Tensor]
+    last_inputs: Sequence[t.Tensor]
+    results: Sequence[t.Tensor] = (t.RESULT,)
+
+
+_TASKS: dict[TextTask, _Task] = {
+    "text-classification": _Task(
+        "labels", (), [t.PREDICTIONS], [t.PREDICTIONS], t.CLASSIFICATION_RESULTS
+    ),
+    "token-classification": _Task(
+        "entities", [t.WANTED, t.OFFSETS], _PER_TOKEN, [t.TEXT, t.TOKEN_PREDICTIONS]
+    ),
+    "fill-mask": _Task("fillers", [t.WANTED], (*_PER_TOKEN, *_FILLERS), _FILLERS),
+}
+
 
 def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
-    tokens = [t.TOKEN_IDS, t.ATTENTION_MASK, t.TOKEN_TYPE_IDS]
+    task = _TASKS[pipeline.task]
+    marks = [t.Tensor(mark.name, mark.datatype, mark.dims) for mark in task.marks]  # Not optional.
     stages = [
         stage(
             f"{name}_tokenizer",
             "Turns texts, or pairs of them, into token ids.",
             "tokenizer",
             t.TEXTS,
-            [*tokens, t.TRUNCATED],
+            [*_TOKENS, *marks, t.TRUNCATED],
             TokenizerSettings.taken_from(pipeline),
             fit.light(pipeline),
         ),
         stage(
             f"{name}_classifier",
             "Runs the network, and gives its logits.",
-            "classifier",
-            [*tokens, t.POSITION_IDS],
-            [t.PREDICTIONS],
+            "token_classifier" if marks else "classifier",
+            [*_TOKENS, t.POSITION_IDS, *task.marks[:1]],
+            task.network_outputs,
             ClassifierSettings.taken_from(pipeline),
             fit.network(pipeline),
         ),
         stage(
-            f"{name}_labels",
-            "Turns logits into labels with scores.",
-            "labels",
-            [t.PREDICTIONS, t.TRUNCATED],
-            t.CLASSIFICATION_RESULTS,
+            f"{name}_{task.answers}",
+            f"Turns the network's answer into {task.answers} with scores.",
+            task.answers,
+            [*task.last_inputs, *marks, t.TRUNCATED],
+            task.results,
             Model.taken_from(pipeline),
             fit.light(pipeline),
         ),
     ]
     steps = [Step(model) for model in stages]
-    results = t.CLASSIFICATION_RESULTS
-    return [
-        *stages,
-        ensemble(name, "Texts to labels.", t.TEXTS, results, steps, pipeline.max_items),
-    ]
+    about = f"Texts to {task.answers}."
+    return [*stages, ensemble(name, about, t.TEXTS, task.results, steps, pipeline.max_items)]

@@ -63,7 +63,7 @@ def _request(request: Any) -> Request:
         parameters = json.loads(request.parameters())
     except ValueError:  # Triton passes on a NaN or a broken string from gRPC as broken JSON.
         parameters = {"parameters": None}
-    return Request(inputs, parameters)
+    return Request(inputs, parameters, request.requested_output_names())
 
 
 def _response(model: str, result: Reply | TritonpipeError) -> Any:

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -44,6 +44,11 @@ class Request:
     inputs: Mapping[str, Array]
     """By name, each with the request's items along its first dimension."""
     parameters: Mapping[str, object] = field(default_factory=dict)
+    outputs: Collection[str] | None = None
+    """The names that it asks for; None for all."""
+
+    def asks_for(self, tensor: Tensor) -> bool:
+        return self.outputs is None or tensor.name in self.outputs
 
     def __getitem__(self, tensor: Tensor) -> Array:
         return self.inputs[tensor.name]
@@ -86,28 +91,27 @@ def execute(
 ) -> list[Reply | TritonpipeError]:
     """Each request's `outputs`, or the error that is its own."""
     results: dict[int, Reply | TritonpipeError] = {}
-    jobs: dict[int, Job] = {}
+    jobs: dict[int, tuple[Job, list[Tensor]]] = {}
     for index, request in enumerate(requests):
         try:
-            jobs[index] = stage.prepare(request)
+            jobs[index] = stage.prepare(request), list(filter(request.asks_for, outputs))
         except Exception as error:
             results[index] = _explained(error)
     if jobs:
-        results.update(zip(jobs, _run(stage, list(jobs.values()), outputs), strict=True))
+        results.update(zip(jobs, _run(stage, list(jobs.values())), strict=True))
     return [results[index] for index in range(len(requests))]
 
 
-def _run(
-    stage: Stage[Job], jobs: list[Job], outputs: Sequence[Tensor]
-) -> list[Reply | TritonpipeError]:
+def _run(stage: Stage[Job], jobs: list[tuple[Job, list[Tensor]]]) -> list[Reply | TritonpipeError]:
     try:
-        return [check_outputs(reply, outputs) for reply in stage.run(jobs)]
+        replies = zip(stage.run([job for job, _ in jobs]), jobs, strict=True)
+        return [check_outputs(reply, asked) for reply, (_, asked) in replies]
     except Exception as error:
         if len(jobs) == 1:
             return [_explained(error)]
     # Halving finds the job at fault, and cures a batch that was too big for the memory.
     half = len(jobs) // 2
-    return _run(stage, jobs[:half], outputs) + _run(stage, jobs[half:], outputs)
+    return _run(stage, jobs[:half]) + _run(stage, jobs[half:])
 
 
 def check_outputs(reply: Reply, outputs: Sequence[Tensor]) -> Reply:

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+from tokenizers import Encoding
 
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.options import TextOptions
@@ -21,12 +22,15 @@ class Tokenizer(SimpleStage):
         card = describe_text_model(self._settings, context.models_root)
         self._tokenizer = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
         self._tokenizer.encode("warm up")
+        self._mask = self._tokenizer.mask() if self._settings.task == "fill-mask" else None
 
     def answer(self, request: Request) -> Reply:
         options = TextOptions.read(request.parameters)
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
         texts = self._decoded(request, t.TEXT)
         pairs = self._decoded(request, t.TEXT_PAIR) if t.TEXT_PAIR in request else [""] * len(texts)
+        if self._settings.task == "token-classification" and any(pairs):
+            raise InvalidInput(f"{t.TEXT_PAIR.name}: expected none; entities are found in one text")
         items = list(map(self._tokenizer.encode, texts, pairs))
         truncated = [item.truncated for item in items]
         if not options.truncate and any(truncated):
@@ -35,12 +39,29 @@ class Tokenizer(SimpleStage):
                 f"{self._tokenizer.max_tokens} tokens, since truncate is false"
             )
         encodings = [item.encoding for item in items]
-        return {
+        return self._marks(encodings) | {
             t.TOKEN_IDS.name: padded([e.ids for e in encodings], np.int64),
             t.ATTENTION_MASK.name: padded([e.attention_mask for e in encodings], np.int64),
             t.TOKEN_TYPE_IDS.name: padded([e.type_ids for e in encodings], np.int64),
             t.TRUNCATED.name: np.array(truncated)[:, None],
         }
+
+    def _marks(self, encodings: list[Encoding]) -> Reply:
+        """The positions that a per-token task asks about."""
+        if self._settings.task == "token-classification":
+            own = [np.logical_not(e.special_tokens_mask) for e in encodings]
+            offsets = [np.reshape(e.offsets, (-1, 2)) for e in encodings]
+            return {t.WANTED.name: padded(own, bool), t.OFFSETS.name: padded(offsets, np.int32)}
+        if self._mask is None:
+            return {}
+        token, token_id = self._mask
+        gaps = padded([np.equal(e.ids, token_id) for e in encodings], bool)
+        if not (has_gap := gaps.any(axis=1)).all():
+            raise InvalidInput(
+                f"{t.TEXT.name}[{has_gap.argmin()}]: expected {token} "
+                f"within its first {self._tokenizer.max_tokens} tokens"
+            )
+        return {t.WANTED.name: gaps}
 
     def _decoded(self, request: Request, tensor: t.Tensor) -> list[str]:
         texts, limit = [], self._settings.max_text_bytes

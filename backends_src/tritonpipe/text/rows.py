@@ -13,6 +13,7 @@ from tritonpipe.contract.tensors import (
     POSITION_IDS,
     TOKEN_IDS,
     TOKEN_TYPE_IDS,
+    WANTED,
     Array,
 )
 from tritonpipe.errors import InvalidInput
@@ -24,6 +25,8 @@ class TokenRow:
     mask: Array
     types: Array | None = None
     positions: Array | None = None
+    wanted: Array | None = None
+    """The positions to predict at, for a model that predicts at each."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,10 @@ class TokenLimits:
     positions: int
 
 
-def token_rows(inputs: Mapping[str, Array], limits: TokenLimits) -> list[TokenRow]:
-    """Rows from tensors [N,L], each without the padding at its end."""
+def token_rows(
+    inputs: Mapping[str, Array], limits: TokenLimits, *, per_token: bool = False
+) -> list[TokenRow]:
+    """Rows from tensors [N,L], each without the padding at its end that nobody asks about."""
     shape = inputs[TOKEN_IDS.name].shape
     if not 0 < shape[1] <= limits.tokens:
         raise InvalidInput(
@@ -65,11 +70,15 @@ def token_rows(inputs: Mapping[str, Array], limits: TokenLimits) -> list[TokenRo
     ids, mask = checked(TOKEN_IDS.name, limits.vocabulary), checked(ATTENTION_MASK.name, 2)
     types = optional(TOKEN_TYPE_IDS.name, limits.types)
     positions = optional(POSITION_IDS.name, limits.positions)
+    wanted = None
+    if per_token:
+        wanted = checked(WANTED.name, 2) if WANTED.name in inputs else np.ones(shape, bool)
     rows = []
     for item, attended in enumerate(mask):
         if not attended.any():
             raise InvalidInput(f"{ATTENTION_MASK.name}[{item}]: expected at least one 1")
-        real = (item, slice(len(attended) - attended[::-1].argmax()))
-        extras = (None if values is None else values[real] for values in (types, positions))
+        needed = attended if wanted is None else attended | wanted[item]
+        real = (item, slice(len(needed) - needed[::-1].argmax()))
+        extras = (None if values is None else values[real] for values in (types, positions, wanted))
         rows.append(TokenRow(ids[real], mask[real], *extras))
     return rows

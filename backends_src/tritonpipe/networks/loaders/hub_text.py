@@ -1,0 +1,84 @@
+"""Text models from transformers."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from tritonpipe.contract.settings import ClassifierSettings, Precision, TextTask
+from tritonpipe.models.texts import TextCard
+from tritonpipe.networks.bert import Bert, bert_head
+from tritonpipe.networks.graphs import Forward, Outputs
+from tritonpipe.networks.pretrained import load_pretrained
+from tritonpipe.networks.runtime import Runtime, choose_runtime
+from tritonpipe.text.rows import TokenLimits
+
+_AUTO_CLASSES: dict[TextTask, str] = {
+    "text-classification": "AutoModelForSequenceClassification",
+    "token-classification": "AutoModelForTokenClassification",
+    "fill-mask": "AutoModelForMaskedLM",
+}
+
+
+@dataclass(frozen=True)
+class TextNetwork:
+    body: Forward
+    """Ids, mask, types and perhaps positions [B,L] to `states`: [B,D], or per token [B,L,D]."""
+    head: Callable[[Tensor], Tensor]
+    """States [N,D] to logits [N,C]. Apart, so that it runs on the wanted positions alone."""
+    runtime: Runtime
+    limits: TokenLimits
+    classes: int
+    pad_id: int | None
+    own_pass: bool
+    """Whether `body` is ours, which skips padding on the CPU and can be recorded on CUDA."""
+
+
+def load(
+    card: TextCard, settings: ClassifierSettings, device: torch.device, graphed: bool
+) -> TextNetwork:
+    task = settings.task
+    model = load_pretrained(getattr(transformers, _AUTO_CLASSES[task]), card.folder, task)
+    config, limits = model.config, _limits(model, card)
+    per_token, own_pass = task != "text-classification", Bert.can_run(config)
+    body: Forward
+    if own_pass:
+        # Nobody has shown that BF16 keeps a per-token model's accuracy.
+        harmless: tuple[Precision, ...] = ("fp16",) if per_token else ("fp16", "bf16")
+        runtime = choose_runtime(device, settings.precision, harmless)
+        body = Bert(model, runtime, packed=not graphed, per_token=per_token)
+        head = bert_head(model, task).to(device)
+    else:
+        runtime = choose_runtime(device, settings.precision)
+        body, head = _as_it_is(model, runtime, takes_types=limits.types > 0), nn.Identity()
+    classes = config.vocab_size if task == "fill-mask" else config.num_labels
+    pad_id = getattr(config, "pad_token_id", None)
+    return TextNetwork(body, head, runtime, limits, classes, pad_id, own_pass)
+
+
+def _limits(model: Any, card: TextCard) -> TokenLimits:
+    takes = inspect.signature(model.forward).parameters
+    return TokenLimits(
+        card.max_tokens,
+        model.get_input_embeddings().num_embeddings,
+        getattr(model.config, "type_vocab_size", 0) if "token_type_ids" in takes else 0,
+        getattr(model.config, "max_position_embeddings", 0) if "position_ids" in takes else 0,
+    )
+
+
+def _as_it_is(model: Any, runtime: Runtime, takes_types: bool) -> Forward:
+    runtime.place(model)
+
+    def forward(
+        ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
+    ) -> Outputs:
+        optional = {"token_type_ids": types if takes_types else None, "position_ids": positions}
+        given = {name: value for name, value in optional.items() if value is not None}
+        with runtime.autocast():
+            return {"states": model(input_ids=ids, attention_mask=mask, **given).logits.float()}
+
+    return forward

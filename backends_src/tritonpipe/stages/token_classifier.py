@@ -1,0 +1,75 @@
+"""Token ids in; predictions for each position out. Only what is asked for leaves the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.options import TextOptions
+from tritonpipe.contract.settings import ClassifierSettings
+from tritonpipe.errors import InvalidInput
+from tritonpipe.stages.rows import padded
+from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.text.readout import Question, Readout
+from tritonpipe.text.rows import TokenRow, token_rows
+
+# A filler in JSON takes as much room as this many logits.
+_LOGITS_PER_FILLER = 128
+
+
+@dataclass(frozen=True)
+class Job:
+    rows: list[TokenRow]
+    wanted: t.Array
+    question: Question
+
+
+class TokenClassifier(Stage[Job]):
+    def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.runtime import claim
+        from tritonpipe.networks.text_runner import load_text_runner
+
+        self._settings = ClassifierSettings.from_parameters(context.parameters)
+        device = claim(context.gpu, context.threads)
+        self._runner = load_text_runner(self._settings, context.models_root, device)
+
+    def prepare(self, request: Request) -> Job:
+        rows = token_rows(request.inputs, self._runner.limits, per_token=True)
+        wanted = request.inputs.get(t.WANTED.name, np.ones(request[t.TOKEN_IDS].shape, bool))
+        ranked = request.asks_for(t.FILLER_IDS) or request.asks_for(t.FILLER_SCORES)
+        top = TextOptions.read(request.parameters).top_labels
+        best = (
+            min(top, self._runner.classes) if ranked and self._settings.task == "fill-mask" else 1
+        )
+        question = Question(request.asks_for(t.TOKEN_PREDICTIONS), best)
+
+        limit = self._settings.max_logits
+        if question.logits and (count := wanted.size * self._runner.classes) > limit:
+            raise InvalidInput(
+                f"{t.TOKEN_PREDICTIONS.name} would hold {count} logits; the limit is {limit}. "
+                f"Send fewer texts, or ask for {t.TOKENS.name} alone"
+            )
+        if len(wanted) * wanted.sum(axis=1).max() * best > limit // _LOGITS_PER_FILLER:
+            raise InvalidInput(f"parameter top_labels: {top} is too many for so many masks")
+        return Job(rows, wanted, question)
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        rows = [row for job in jobs for row in job.rows]
+        found = iter(self._runner.read(rows, [job.question for job in jobs for _ in job.rows]))
+        return [self._reply(job, [next(found) for _ in job.rows]) for job in jobs]
+
+    def _reply(self, job: Job, items: list[Readout]) -> Reply:
+        tokens = np.zeros(job.wanted.shape, np.int64)
+        tokens[job.wanted] = np.concatenate([item.best_ids[:, 0] for item in items])
+        reply = {
+            t.TOKENS.name: tokens,
+            t.FILLER_IDS.name: padded([item.best_ids for item in items], np.int64),
+            t.FILLER_SCORES.name: padded([item.best_scores for item in items], np.float32),
+        }
+        if job.question.logits:
+            logits = np.zeros((*job.wanted.shape, self._runner.classes), np.float32)
+            for row, wanted, item in zip(logits, job.wanted, items, strict=True):
+                row[wanted] = item.logits
+            reply[t.TOKEN_PREDICTIONS.name] = logits
+        return reply
