@@ -1,0 +1,35 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tritonpipe.cli.connection import CLASSIFIER, connect
+from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
+from tritonpipe.client.stream.dialects import DIALECTS, DialectName
+from tritonpipe.client.stream.intake import Intake
+from tritonpipe.client.stream.session import Session
+from tritonpipe.client.stream.tokens import Classifier
+
+
+def command(
+    source: Annotated[
+        Path | None, Argument(help="A file or a named pipe. By default stdin.", dir_okay=False)
+    ] = None,
+    dialect: Annotated[DialectName, Option(help="The protocol.")] = "ndjson",
+    url: Url = None,
+    api_key: ApiKey = None,
+    model: ModelName = None,
+    spec: SpecFile = None,
+) -> None:
+    """Answer token requests from another program, in order, on stdout."""
+    named = source and source != Path("-")
+    intake = Intake(os.open(str(source), os.O_RDONLY) if named else sys.stdin.fileno())
+    with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
+        try:
+            failed = Session(Classifier(client, name), DIALECTS[dialect], intake).run(sys.stdout)
+        except BrokenPipeError:  # The host has heard enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            failed = 0
+    raise Exit(int(failed > 0))

@@ -1,0 +1,1 @@
+"""Token requests from a host process, answered in order through a pipe."""
