@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from tritonpipe.client.ordering import in_order
+from tritonpipe.client.retrying import Retrying
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.access import API_KEY_VARIABLE
@@ -45,13 +46,23 @@ class ClassifyOptions(TypedDict, total=False):
 
 
 class Client:
-    """A connection to `http://host:port` or `grpc://host:port`. Threads may share one."""
+    """A connection to `http://host:port` or `grpc://host:port`. Threads may share one.
+
+    A call that finds the server busy or gone is tried again for `retry_for` seconds; 0 turns that
+    off. The default is 30, or 2 until the server has first answered.
+    """
 
     def __init__(
-        self, url: str = DEFAULT_URL, *, timeout: float = 600, api_key: str | None = None
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        timeout: float = 600,
+        api_key: str | None = None,
+        retry_for: float | None = None,
     ) -> None:
         self.url = url if "://" in url else f"http://{url}"
-        self._transport = _transport(self.url, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
+        transport = _transport(self.url, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
+        self._transport = Retrying(transport, retry_for, timeout)
 
     def __enter__(self) -> Self:
         return self
