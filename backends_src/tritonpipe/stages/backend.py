@@ -31,7 +31,9 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
 
         def execute(self, requests: list[Any]) -> list[Any]:
             unpacked = [_request(request) for request in requests]
-            results = execute(self._stage, unpacked, self._context.outputs)
+            readable = [request for request in unpacked if isinstance(request, Request)]
+            replies = iter(execute(self._stage, readable, self._context.outputs))
+            results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
             return [_response(self._name, result) for result in results]
 
     return TritonPythonModel
@@ -57,12 +59,12 @@ def _context(args: dict[str, str]) -> Context:
     )
 
 
-def _request(request: Any) -> Request:
-    inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+def _request(request: Any) -> Request | InvalidInput:
     try:
         parameters = json.loads(request.parameters())
     except ValueError:  # Triton passes on a NaN or a broken string from gRPC as broken JSON.
-        parameters = {"parameters": None}
+        return InvalidInput("a parameter can't be read; expected finite numbers and UTF-8 text")
+    inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
     return Request(inputs, parameters, request.requested_output_names())
 
 
