@@ -5,6 +5,7 @@ from typer import Option
 
 from tritonpipe.cli.terminal import printable, say
 from tritonpipe.errors import ConfigError
+from tritonpipe.repository.reading import DEFAULT_REPOSITORY
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import DEFAULT_NAME, find_spec
 from tritonpipe.repository.writing import pending_changes, write
@@ -21,7 +22,7 @@ def command(
     """Write the Triton model repository for a spec."""
     loaded = find_spec(spec)
     files = render(loaded)
-    out = out or loaded.folder / "model_repository"
+    out = out or loaded.folder / DEFAULT_REPOSITORY
     if not check:
         changed = {change.model for change in write(files, out, force=force)}
         say(

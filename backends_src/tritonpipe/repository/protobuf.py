@@ -1,10 +1,13 @@
 """Triton's config messages, and their text form, laid out as a person would."""
 
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
+from pathlib import Path
 from typing import Any
 
+import tritonclient
 from google.protobuf import text_format
-from tritonclient.grpc import model_config_pb2 as pb
 
 __all__ = ["Config", "config_text", "data_type", "datatype_name", "pb"]
 
@@ -14,6 +17,20 @@ Config = Any
 _WIDTH = 100
 _SECTIONS = ("input", "output", "parameters", "instance_group", "dynamic_batching")
 _ORDER = ("name", "platform", "backend", "max_batch_size", *_SECTIONS)
+
+
+def _messages() -> Any:
+    """`tritonclient.grpc.model_config_pb2`, without the half second that its package costs."""
+    folders = [str(Path(folder) / "grpc") for folder in tritonclient.__path__]
+    spec = PathFinder.find_spec("tritonclient.grpc.model_config_pb2", folders)
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError(name="tritonclient.grpc")
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+pb = _messages()
 
 
 def data_type(datatype: str) -> int:

@@ -1,7 +1,7 @@
 """Reads any Triton model repository from disk."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,9 @@ from google.protobuf import text_format
 from tritonpipe.contract.settings import STAGE_SETTINGS, Settings
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.repository.protobuf import Config, pb
-from tritonpipe.textfile import read_text
 
 CONFIG = "config.pbtxt"
+DEFAULT_REPOSITORY = Path("model_repository")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ def read_model(folder: Path) -> StoredModel:
     """A model with no config gets an empty one, as Triton would complete it."""
     path, config = folder / CONFIG, pb.ModelConfig()
     try:
-        text_format.Parse(read_text(path) if path.exists() else "", config)
+        # Triton takes any bytes in a comment.
+        text = path.read_bytes().decode("utf-8-sig", "replace") if path.exists() else ""
+        text_format.Parse(text, config)
     except text_format.ParseError as error:
         raise ConfigError(f"{path}:{error}") from None
     return StoredModel(folder, config)
@@ -76,7 +78,7 @@ def read_repository(repository: Path) -> dict[str, StoredModel]:
     return {folder.name: read_model(folder) for folder in model_folders(repository)}
 
 
-def with_members(names: Iterable[str], models: dict[str, StoredModel]) -> list[StoredModel]:
+def with_members(names: Iterable[str], models: Mapping[str, StoredModel]) -> list[StoredModel]:
     """The named models and all that they need, members before their ensembles."""
     found: dict[str, StoredModel] = {}
 

@@ -1,0 +1,66 @@
+"""Finds what Triton would refuse, or fail on later, in any model repository. It runs no model.
+
+Each file here holds the rules for one part of a model.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tritonpipe.repository.check.edges import check_edges
+from tritonpipe.repository.check.layout import check_layout
+from tritonpipe.repository.check.members import Models, check_members
+from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.outline import BadSyntax, outline
+from tritonpipe.repository.check.parsing import ParsedConfig
+from tritonpipe.repository.check.problem import Finding, Problem
+from tritonpipe.repository.check.scheduling import check_scheduling
+from tritonpipe.repository.check.shapes import check_tensors
+from tritonpipe.repository.check.stages import check_stage
+from tritonpipe.repository.check.warmup import check_warmup
+from tritonpipe.repository.check.wiring import check_wiring
+from tritonpipe.repository.reading import CONFIG, model_folders
+
+__all__ = ["Problem", "check_repository"]
+
+_RULES = (check_layout, check_tensors, check_scheduling, check_warmup, check_wiring, check_stage)
+
+
+def check_repository(path: Path) -> list[Problem]:
+    """Every problem, by file and line. Raises ConfigError if `path` is no repository at all."""
+    problems: list[Problem] = []
+    parsed: dict[str, ParsedConfig] = {}
+    models: dict[str, Model | None] = {}
+    for folder in model_folders(path):
+        file, models[folder.name] = folder / CONFIG, None
+        try:
+            config = ParsedConfig(outline(file.read_bytes() if file.exists() else b""))
+        except BadSyntax as error:
+            problems.append(Problem("error", file, error.line, error.cause, error.fix))
+        except OSError as error:
+            problems.append(Problem("error", file, None, str(error.strerror), "make it readable"))
+        else:
+            parsed[folder.name], models[folder.name] = config, Model(folder, config.config)
+    for name, model in models.items():
+        if model:
+            problems += _problems(model, parsed[name], models)
+    return sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
+
+
+def _problems(model: Model, parsed: ParsedConfig, models: Models) -> Iterator[Problem]:
+    file = model.folder / CONFIG
+    for found in (*parsed.findings, *_findings(model, models)):
+        if isinstance(found.where, Path):
+            yield Problem(found.severity, found.where, found.line, found.cause, found.fix)
+        elif found.where not in parsed.unread:
+            line = found.line or parsed.line(found.where)
+            yield Problem(found.severity, file, line, found.cause, found.fix)
+
+
+def _findings(model: Model, models: Models) -> Iterator[Finding]:
+    try:
+        for rule in _RULES:
+            yield from rule(model)
+        yield from check_members(model, models)
+        yield from check_edges(model, models) if model.is_ensemble else ()
+    except OSError as error:
+        yield Finding(Path(error.filename or model.folder), str(error.strerror), "make it readable")

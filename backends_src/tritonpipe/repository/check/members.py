@@ -1,0 +1,105 @@
+"""An ensemble's steps against the models that they call."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tritonpipe.contract.values import quoted
+from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.problem import Finding, suggestion
+from tritonpipe.repository.check.wiring import step_route
+from tritonpipe.repository.flow import Flow
+from tritonpipe.repository.reading import with_members
+
+Models = Mapping[str, Model | None]
+"""None stands for a model whose config could not be read."""
+
+
+def check_members(ensemble: Model, models: Models) -> Iterator[Finding]:
+    flow = Flow(ensemble.config)
+    readable = {name: model for name, model in models.items() if model}
+    for index, step in enumerate(flow.steps):
+        name, at = step.model_name, step_route(index, "model_name")
+        if name and name not in models:
+            others = [other for other in models if other != ensemble.name]
+            fix = suggestion(name, others, "add its folder to the repository")
+            yield Finding(at, f"unknown model {quoted(name)}", fix)
+        if (member := readable.get(name)) is None:
+            continue
+        if any(model is ensemble for model in with_members([name], readable)):
+            cause = f"the ensemble contains itself, a cycle by way of {quoted(name)}"
+            yield Finding(at, cause, "call another model")
+            continue
+        yield from _version(index, step, member)
+        yield from _names(index, step, member)
+        yield from _required(ensemble, flow, index, member)
+        if member.batch and member.batch < (most := ensemble.config.max_batch_size):
+            cause = f"max_batch_size is {most}, but {quoted(name)} takes at most {member.batch}"
+            yield Finding(("max_batch_size",), cause, "lower it here, or raise it there")
+    yield from _streams(flow, readable)
+
+
+def _version(index: int, step: Any, member: Model) -> Iterator[Finding]:
+    version, name = step.model_version, quoted(member.name)
+    if version == -1 or version in member.served or not member.served:
+        return
+    if version in member.versions:
+        cause, fix = f"{name} does not serve version {version}", "name it in that version_policy"
+    elif version == 0:
+        cause, fix = f"{name} has no version 0, which is what no model_version means", "write 1"
+    else:
+        cause, fix = f"{name} has no version {version}", f"choose from {member.served}"
+    yield Finding(step_route(index, "model_version"), cause, f"{fix}, or write model_version: -1")
+
+
+def _names(index: int, step: Any, member: Model) -> Iterator[Finding]:
+    for side in ("input", "output"):
+        known = [entry.name for entry in getattr(member.config, side)]
+        if member.completed and not known:
+            continue
+        for name, wire in sorted(getattr(step, f"{side}_map").items()):
+            if name in known:
+                continue
+            fix = suggestion(name, known)
+            if wire in known and wire not in getattr(step, f"{side}_map"):
+                fix = "swap key and value: the key is the model's name for the tensor"
+            at = step_route(index, f"{side}_map", name)
+            if member.completed:
+                cause = f"{quoted(member.name)} declares no {side} {quoted(name)}"
+                yield Finding(at, f"{cause}, though its backend may add it", fix, "warning")
+            else:
+                yield Finding(at, f"{quoted(member.name)} has no {side} {quoted(name)}", fix)
+
+
+def _required(ensemble: Model, flow: Flow, index: int, member: Model) -> Iterator[Finding]:
+    wires = flow.steps[index].input_map
+    optional = {entry.name for entry in ensemble.config.input if entry.optional}
+    for entry in member.config.input:
+        label = f"input {quoted(entry.name)} of {quoted(member.name)}"
+        if entry.optional or not entry.name:
+            continue
+        if entry.name not in wires:
+            yield Finding(step_route(index), f"{label} is not mapped", "add it to input_map")
+        elif (wire := wires[entry.name]) in optional:
+            # A client can get by with the outputs that do not need this step, if there are any.
+            always = all(index in flow.upstream([out.name]) for out in ensemble.config.output)
+            yield Finding(
+                step_route(index, "input_map", entry.name),
+                f"{quoted(wire)} is optional, but {label} is required",
+                "make both optional, or neither",
+                "error" if always else "warning",
+            )
+
+
+def _streams(flow: Flow, models: Mapping[str, Model]) -> Iterator[Finding]:
+    """A decoupled model answers many times, so its answers can't be paired with other tensors."""
+    sources: dict[str, int | None] = {}
+    for index in flow.in_order():
+        step = flow.steps[index]
+        streams = {sources.get(wire) for wire in step.input_map.values()}
+        if len(streams) > 1:
+            cause = "this step mixes a decoupled model's outputs with tensors from elsewhere"
+            yield Finding(step_route(index), cause, "pass them all through that model")
+        member = models.get(step.model_name)
+        decoupled = member and member.config.model_transaction_policy.decoupled
+        source = index if decoupled else next(iter(streams), None)
+        sources |= dict.fromkeys(step.output_map.values(), source)

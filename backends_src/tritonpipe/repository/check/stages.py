@@ -1,0 +1,63 @@
+"""What our own stages would refuse when they load, or fail on at every request."""
+
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from tritonpipe.contract import tensors
+from tritonpipe.contract.settings import AUTO, STAGE_SETTINGS
+from tritonpipe.contract.values import explain, quoted
+from tritonpipe.errors import TritonpipeError
+from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.problem import Finding, suggestion
+from tritonpipe.repository.protobuf import data_type, pb
+from tritonpipe.repository.user_files import copy_function, copy_labels
+
+_TYPES = {t.name: t.datatype for t in vars(tensors).values() if isinstance(t, tensors.Tensor)}
+# Here the user names the tensors.
+_FREE = {("raw_network", "output"), ("parser", "input"), ("step", "input"), ("step", "output")}
+_FILES = {"labels": copy_labels, "parser": copy_function, "function": copy_function}
+
+
+def check_stage(model: Model) -> Iterator[Finding]:
+    if model.stage:
+        yield from _parameters(model, model.stage)
+        yield from _tensors(model, model.stage)
+
+
+def _parameters(model: Model, stage: str) -> Iterator[Finding]:
+    kind = STAGE_SETTINGS[stage]
+    # Triton's Python backend has parameters of its own, all in capitals.
+    given = {k: v for k, v in model.parameters.items() if v != AUTO and not k.isupper()}
+    try:
+        kind.model_validate(given)
+    except ValidationError as error:
+        for key, problem in {str([*p["loc"], ""][0]): p for p in error.errors()[::-1]}.items():
+            given.pop(key, None)
+            if problem["type"] == "extra_forbidden":
+                cause, fix = f"unknown parameter {quoted(key)}", suggestion(key, kind.model_fields)
+            else:
+                cause, fix = f"parameter {key}: {explain(problem)}", "give it such a value"
+            yield Finding(
+                ("parameters", key), cause, "add it" if key not in model.parameters else fix
+            )
+    for key in given.keys() & _FILES:
+        try:
+            _FILES[key](given[key], model.folder)
+        except TritonpipeError as error:
+            fix = "a file is named from the model's folder"
+            yield Finding(("parameters", key), f"parameter {key}: {error}", fix)
+
+
+def _tensors(model: Model, stage: str) -> Iterator[Finding]:
+    for side in ("input", "output"):
+        for index, entry in enumerate(getattr(model.config, side)):
+            if (stage, side) in _FREE or not entry.data_type:
+                continue
+            if entry.name not in _TYPES:
+                cause = f"the {stage} stage has no {side} {quoted(entry.name)}"
+                fix = suggestion(entry.name, _TYPES, "remove it; an ensemble's maps can rename")
+                yield Finding((side, index), cause, fix)
+            elif entry.data_type != (code := data_type(_TYPES[entry.name])):
+                cause = f"the {stage} stage's {entry.name} is {pb.DataType.Name(code)}"
+                yield Finding((side, index, "data_type"), cause, "declare it so")
