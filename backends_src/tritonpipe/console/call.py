@@ -1,0 +1,72 @@
+"""One inference request: its bodies, and its answer."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tritonclient import http
+
+from tritonpipe.client.transport import Json
+from tritonpipe.console.inputs import Input
+from tritonpipe.console.model import Model
+from tritonpipe.console.remote import post_inference, understanding
+from tritonpipe.console.target import Target
+from tritonpipe.contract.tensors import Array
+
+HALF_TYPES = ("FP16", "BF16")
+"""Triton won't put these in JSON."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    outputs: dict[str, Array]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Call:
+    target: Target
+    model: Model
+    inputs: tuple[Input, ...]
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    binary: bool = True
+    """Whether the server takes binary tensors."""
+
+    def send(self) -> Answer:
+        body, json_length = self.body(binary_reply=self.binary)
+        reply = post_inference(self.target, self.model.route, body, json_length).checked()
+        with understanding(self.target):
+            json.loads(reply.body[: reply.json_length])  # tritonclient's own error is untyped.
+            result = http.InferenceServerClient.parse_response_body(
+                reply.body, header_length=reply.json_length
+            )
+            names = [output["name"] for output in result.get_response()["outputs"]]
+            return Answer({name: result.as_numpy(name) for name in names}, reply.seconds)
+
+    def document(self) -> Json:
+        """The request as JSON alone."""
+        inputs = [
+            {
+                "name": given.tensor.name,
+                "datatype": given.tensor.datatype,
+                "shape": list(given.array.shape),
+                "data": given.array.ravel().tolist(),
+            }
+            for given in self.inputs
+        ]
+        return {"inputs": inputs} | ({"parameters": {**self.parameters}} if self.parameters else {})
+
+    def body(self, binary_reply: bool) -> tuple[bytes, int | None]:
+        """The bytes to send, and the length of their JSON if binary tensors follow it."""
+        if not self.binary:
+            return json.dumps(self.document()).encode(), None
+        inputs = []
+        for given in self.inputs:
+            name, shape = given.tensor.name, list(given.array.shape)
+            inputs.append(http.InferInput(name, shape, given.tensor.datatype))
+            inputs[-1].set_data_from_numpy(given.array)
+        as_json = [http.InferRequestedOutput(o.name, binary_data=False) for o in self.model.outputs]
+        body, json_length = http.InferenceServerClient.generate_request_body(
+            inputs, None if binary_reply else as_json or None, parameters=dict(self.parameters)
+        )
+        return body, json_length

@@ -1,0 +1,75 @@
+"""What one browser tab is connected to. Refreshing it follows a server that comes and goes."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
+from tritonpipe.client.transport import Json
+from tritonpipe.console.catalogue import Catalogue, read_catalogue
+from tritonpipe.console.model import Model, describe
+from tritonpipe.console.remote import ask, ask_json
+from tritonpipe.console.status import Status
+from tritonpipe.console.target import Target, model_route
+from tritonpipe.errors import TritonpipeError
+
+
+@dataclass(frozen=True)
+class Connection:
+    target: Target
+    name: str = ""
+    version: str = ""
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    metadata: Json = field(default_factory=dict)
+    model: Model | None = None
+    """It outlasts the server, so that a form keeps what was typed into it."""
+    status: Status = field(default_factory=lambda: Status("Connecting…"))
+
+    def choose(self, name: str, version: str) -> "Connection":
+        return Connection(self.target, name, version, self.catalogue).refreshed()
+
+    def move(self, target: Target) -> "Connection":
+        """To another server, with the same model unless its list lacks that."""
+        moved = replace(self, target=target, catalogue=Catalogue(), metadata={}).refreshed()
+        listed = moved.catalogue.models()
+        return moved.choose("", "") if listed and moved.name not in listed else moved
+
+    def refreshed(self) -> "Connection":
+        start = time.perf_counter()
+        try:
+            catalogue = read_catalogue(self.target)
+        except TritonpipeError as error:
+            gone = replace(self.catalogue, listings=())
+            return replace(self, catalogue=gone, metadata={}, status=Status.failure(error))
+        now = replace(self, catalogue=catalogue, name=self.name or _first_choice(catalogue))
+        try:
+            return now._described(start) if now.name else now._saying("Type a model's name.", start)
+        except TritonpipeError as error:
+            return replace(now, metadata={}, status=Status.failure(error))
+
+    def versions(self) -> dict[str, bool]:
+        stated = dict.fromkeys(map(str, self.metadata.get("versions") or ()), True)
+        known = stated | self.catalogue.versions(self.name)
+        return dict(sorted(known.items(), key=lambda item: (len(item[0]), item[0])))
+
+    def _described(self, start: float) -> "Connection":
+        route = model_route(self.name, self.version)
+        metadata = ask_json(self.target, route)
+        model = self.model
+        if metadata != self.metadata:
+            model = describe(self.target, self.name, self.version, metadata)
+        ready = ask(self.target, f"{route}/ready").status == 200
+        now = replace(self, metadata=metadata, model=model)
+        return now._saying(f"{self.name} is {'ready' if ready else 'not ready'}.", start)
+
+    def _saying(self, of_model: str, start: float) -> "Connection":
+        models = self.catalogue.models()
+        listed = (
+            f"{sum(models.values())} of {len(models)} models ready" if models else "no model list"
+        )
+        text = f"{self.catalogue.server} at {self.target.url}, {listed}. {of_model}"
+        return replace(self, status=Status.done(time.perf_counter() - start, text))
+
+
+def _first_choice(catalogue: Catalogue) -> str:
+    ready = [name for name, is_ready in catalogue.models().items() if is_ready]
+    return next((n for n in (DEFAULT_DETECTOR, DEFAULT_CLASSIFIER, *ready) if n in ready), "")

@@ -1,0 +1,143 @@
+"""Triton's Prometheus metrics, by model and by device."""
+
+import math
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tritonpipe.console.remote import scrape
+from tritonpipe.console.target import Target
+from tritonpipe.errors import ServerError
+
+_RATE_SECONDS = 10
+_COUNTERS = {
+    "nv_inference_request_success": "successes",
+    "nv_inference_request_failure": "failures",
+    "nv_inference_count": "items",
+    "nv_inference_exec_count": "batches",
+    "nv_inference_queue_duration_us": "queue_us",
+    "nv_inference_compute_input_duration_us": "compute_us",
+    "nv_inference_compute_infer_duration_us": "compute_us",
+    "nv_inference_compute_output_duration_us": "compute_us",
+}
+
+Key = tuple[str, str]
+"""A model's name and version."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Totals since the model was loaded."""
+
+    successes: float = 0
+    failures: float = 0
+    items: float = 0
+    batches: float = 0
+    queue_us: float = 0
+    compute_us: float = 0
+
+    @property
+    def requests(self) -> float:
+        return self.successes + self.failures
+
+    @property
+    def batch_size(self) -> float | None:
+        return self.items / self.batches if self.batches else None
+
+    @property
+    def queue_seconds(self) -> float | None:
+        """For one request, on average."""
+        return self.queue_us / self.successes / 1e6 if self.successes else None
+
+    @property
+    def compute_seconds(self) -> float | None:
+        return self.compute_us / self.successes / 1e6 if self.successes else None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    busy: float | None
+    """From 0 to 1."""
+    used_bytes: float | None
+    total_bytes: float | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    models: Mapping[Key, Counts]
+    devices: tuple[Device, ...]
+
+    def of(self, name: str) -> Counts:
+        """All of a model's versions together."""
+        total: Counter[str] = Counter()
+        for (model, _), counts in self.models.items():
+            if model == name:
+                total.update(vars(counts))
+        return Counts(**total)
+
+
+def parse(text: str) -> Reading:
+    models: dict[Key, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    cpu: dict[str, float] = {}
+    gpus: dict[str, dict[str, float]] = defaultdict(dict)
+    for name, labels, value in _samples(text):
+        if name in _COUNTERS and "model" in labels:  # Split further by GPU, or by reason.
+            models[labels["model"], labels.get("version", "")][_COUNTERS[name]] += value
+        elif name.startswith("nv_cpu_"):
+            cpu[name.removeprefix("nv_cpu_")] = value
+        elif name.startswith("nv_gpu_"):
+            gpus[labels.get("gpu_uuid", "")][name.removeprefix("nv_gpu_")] = value
+    gauges = {"CPU": cpu} | {f"GPU {place}": gpu for place, gpu in enumerate(gpus.values())}
+    devices = tuple(
+        Device(name, *map(found.get, ("utilization", "memory_used_bytes", "memory_total_bytes")))
+        for name, found in gauges.items()
+        if found
+    )
+    return Reading({key: Counts(**counts) for key, counts in sorted(models.items())}, devices)
+
+
+def read_metrics(target: Target) -> tuple[Reading, float]:
+    """With the seconds that the request took."""
+    reply = scrape(target)
+    try:
+        reading = parse(reply.body.decode() if reply.status == 200 else "")
+    except (ValueError, LookupError):
+        reading = Reading({}, ())
+    if not (reading.models or reading.devices):
+        raise ServerError(f"{target.metrics_url} gave no Triton metrics (HTTP {reply.status})")
+    return reading, reply.seconds
+
+
+class Rates:
+    """Requests a second, over the last few seconds of readings."""
+
+    def __init__(self) -> None:
+        self._readings: deque[tuple[float, Reading]] = deque()
+
+    def add(self, reading: Reading, now: float | None = None) -> dict[Key, float]:
+        """A model has no rate at first sight, nor just after its counters start over."""
+        now = time.monotonic() if now is None else now
+        while self._readings and now - self._readings[0][0] > _RATE_SECONDS:
+            self._readings.popleft()
+        rates = {}
+        for key, counts in reading.models.items():
+            later = counts.requests
+            for then, earlier in reversed(self._readings):
+                if key not in earlier.models or earlier.models[key].requests > later:
+                    break
+                later = earlier.models[key].requests
+                rates[key] = (counts.requests - later) / max(now - then, 1e-3)
+        self._readings.append((now, reading))
+        return rates
+
+
+def _samples(text: str) -> Iterable[tuple[str, dict[str, str], float]]:
+    # A family keeps Triton's name, where the parser gives a counter's samples a `_total`.
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            if math.isfinite(sample.value):
+                yield family.name, sample.labels, sample.value

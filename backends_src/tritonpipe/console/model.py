@@ -1,0 +1,96 @@
+"""A model as the page needs to know it: from its metadata, and its config where that is open."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tritonpipe.client.transport import Json
+from tritonpipe.console.remote import ask_json, understanding
+from tritonpipe.console.target import Target, model_route
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.tensors import Tensor
+from tritonpipe.errors import ServerError
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    inputs: tuple[Tensor, ...]
+    """Unlike elsewhere, their dims include the batch."""
+    outputs: tuple[Tensor, ...]
+    version: str = ""
+    """Empty leaves the choice to the server."""
+    stages: tuple[str, ...] = ()
+    """An ensemble's models in order, with those of inner ensembles in their place."""
+    score_threshold: float | None = None
+    """The pipeline's own, where a config states it."""
+    iou_threshold: float | None = None
+
+    @property
+    def route(self) -> str:
+        return model_route(self.name, self.version)
+
+    @property
+    def our_detector(self) -> bool:
+        """Such a model takes thresholds as request parameters, and pictures as base64."""
+        return self.score_threshold is not None or self._gives(t.DETECTIONS)
+
+    @property
+    def fastdeploy_detector(self) -> bool:
+        return self._gives(t.YOLOV5_RESULT) or self._gives(t.PPDET_RESULT)
+
+    @property
+    def detector(self) -> bool:
+        boxes = any("box" in output.name.lower() for output in self.outputs)
+        return boxes or self.our_detector or self.fastdeploy_detector
+
+    def _gives(self, tensor: Tensor) -> bool:
+        return any(output.name == tensor.name for output in self.outputs)
+
+
+def describe(target: Target, name: str, version: str, metadata: Json) -> Model:
+    with understanding(target):
+        config = _config(target, name, version)
+        optional = {item["name"] for item in config.get("input", ()) if item.get("optional")}
+        inputs, outputs = (
+            tuple(
+                Tensor(
+                    str(item["name"]),
+                    str(item["datatype"]),
+                    tuple(map(int, item["shape"])),
+                    key == "inputs" and item["name"] in optional,
+                )
+                for item in metadata.get(key) or ()
+            )
+            for key in ("inputs", "outputs")
+        )
+        stages = dict(_stages(target, config, (name,)))
+        configs = (config, *stages.values())
+        # Of our stages, only the one that filters detections has a `min_width`.
+        settings = next((s for s in map(_settings, configs) if "min_width" in s), {})
+    thresholds = (_number(settings.get(key)) for key in ("score_threshold", "iou_threshold"))
+    return Model(name, inputs, outputs, version, tuple(stages), *thresholds)
+
+
+def _config(target: Target, name: str, version: str = "") -> Json:
+    with suppress(ServerError):  # The route is Triton's own, and may be restricted.
+        return ask_json(target, f"{model_route(name, version)}/config")
+    return {}
+
+
+def _stages(target: Target, config: Json, above: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
+    for step in config.get("ensemble_scheduling", {}).get("step", ()):
+        if (name := step["model_name"]) not in above:
+            inner = _config(target, name)
+            yield from list(_stages(target, inner, (*above, name))) or [(name, inner)]
+
+
+def _settings(config: Json) -> dict[str, str]:
+    return {key: value.get("string_value") for key, value in config.get("parameters", {}).items()}
+
+
+def _number(text: str | None) -> float | None:
+    with suppress(ValueError):
+        if 0 <= (number := float(text or "")) <= 1:
+            return number
+    return None

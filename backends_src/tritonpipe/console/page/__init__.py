@@ -1,0 +1,53 @@
+"""The Gradio components and their events. What they show is worked out elsewhere."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from tritonpipe.console.markup import tag
+from tritonpipe.console.page.connecting import connection_panel
+from tritonpipe.console.page.metrics_tab import metrics_tab
+from tritonpipe.console.page.raw_tab import raw_tab
+from tritonpipe.console.page.try_tab import try_tab
+from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.target import Home
+
+_TITLE = "tritonpipe console"
+_HOUR = 3600
+
+STYLE = (Path(__file__).parent / "style.css").read_text()
+THEME = gr.themes.Base(
+    primary_hue="emerald",
+    secondary_hue="emerald",
+    neutral_hue="slate",
+    font=[gr.themes.Font(name) for name in ("system-ui", "sans-serif")],
+    font_mono=[gr.themes.Font(name) for name in ("ui-monospace", "monospace")],
+).set(
+    button_primary_background_fill="*primary_700",
+    color_accent="*primary_600",
+    slider_color="*primary_600",
+    body_text_color_subdued="*neutral_500",
+    block_info_text_color="*neutral_500",
+)
+
+
+def build_page(home: Home, shelf: Shelf) -> gr.Blocks:
+    uploads_last = (_HOUR, 24 * _HOUR)  # How often to look, and at what age they go.
+    page = gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=uploads_last)
+    with page:
+        visit = gr.State(Visit(home.target))
+        gr.HTML(tag("h1", _TITLE))
+        model = connection_panel(page, home, visit)
+        timer = gr.Timer(1, active=False)
+        with gr.Tab("Try it") as trying:
+            try_tab(visit, model, shelf)
+        with gr.Tab("Raw request", render_children=True) as editing:
+            raw_tab(visit, model)
+        with gr.Tab("Metrics") as watching:
+            metrics_tab(visit, timer, watching)
+        watching.select(lambda: gr.Timer(active=True), None, timer, **QUIET)
+        gr.on([trying.select, editing.select], lambda: gr.Timer(active=False), None, timer, **QUIET)
+    # One visitor's slow model must not hold up the others.
+    page.queue(default_concurrency_limit=None, api_open=False)
+    return page

@@ -1,0 +1,119 @@
+"""The components of one model's form."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from tritonpipe.console.fields import Entry, Kind
+from tritonpipe.console.markup import tag
+from tritonpipe.console.model import Model
+from tritonpipe.console.page.visit import QUIET
+from tritonpipe.console.trial import CLASS_NAMES, Controls
+from tritonpipe.contract.tensors import Tensor
+
+Values = Mapping[Any, Any]
+"""What Gradio gives an event: each component's value, by component."""
+
+_HINTS = {
+    Kind.TEXT: "Type a text",
+    Kind.NUMBERS: "1, 2, 3 or [[1, 2], [3, 4]]; one number fills it",
+}
+
+
+class Field:
+    """One input: a file or a box of text, and the choice between them."""
+
+    def __init__(self, tensor: Tensor, kinds: tuple[Kind, ...], first: Entry) -> None:
+        self.tensor = tensor
+        about = f"{tensor.datatype} {list(tensor.dims)}" + (", optional" * tensor.optional)
+        with gr.Column(elem_classes="field"):
+            with gr.Row(elem_classes="heading"):
+                gr.HTML(tag("h3", tensor.name, " ", tag("small", about)), min_width=120)
+                self.kind = gr.Dropdown(
+                    [kind.value for kind in kinds],
+                    value=first.kind.value,
+                    label="Send as",
+                    show_label=False,
+                    container=False,
+                    filterable=False,
+                    interactive=len(kinds) > 1,
+                    scale=0,
+                    min_width=190,
+                )
+            shared: dict[str, Any] = {"label": tensor.name, "show_label": False}
+            self.file = gr.File(
+                str(first.file) if first.file and first.file.is_file() else None,
+                visible=first.kind.is_picture,
+                interactive=True,
+                elem_classes="file",
+                **shared,
+            )
+            self.text = gr.Textbox(
+                first.text,
+                placeholder=_HINTS.get(first.kind),
+                max_lines=8,
+                container=False,
+                visible=not first.kind.is_picture,
+                interactive=True,
+                **shared,
+            )
+        self.kind.input(_show, self.kind, [self.file, self.text], **QUIET)
+        self.components = {self.kind, self.file, self.text}
+
+    def entry(self, values: Values) -> Entry:
+        file = values[self.file]
+        return Entry(Kind(values[self.kind]), values[self.text] or "", Path(file) if file else None)
+
+    def holding(self, entry: Entry) -> Values:
+        if entry.kind.is_picture:
+            return {self.file: str(entry.file)} if entry.file else {}
+        return {self.text: entry.text}
+
+
+class Filters:
+    """Those of the detection controls that the model has a use for."""
+
+    def __init__(self, model: Model, start: Controls) -> None:
+        self._start = start
+        self.components: dict[str, Any] = {}
+        if not model.detector:
+            return
+        with gr.Group():
+            self._slider("score_threshold", "Score threshold", model, model.score_threshold)
+            if model.our_detector:
+                self._slider("iou_threshold", "IoU threshold", model, model.iou_threshold)
+            self.components["classes"] = gr.Dropdown(
+                [], label="Only these classes", multiselect=True, allow_custom_value=True
+            )
+
+    def controls(self, values: Values, **others: Any) -> Controls:
+        chosen = {name: values[component] for name, component in self.components.items()}
+        given = {name: value for name, value in (chosen | others).items() if value is not None}
+        return replace(self._start, **given)
+
+    def _slider(self, name: str, label: str, model: Model, own: float | None) -> None:
+        unknown = own is None and model.our_detector
+        info = "The pipeline keeps its own until you move this." if unknown else None
+        value = getattr(self._start, name)
+        self.components[name] = gr.Slider(0, 1, value, step=0.01, label=label, info=info)
+
+
+def class_names(start: Controls, visible: bool) -> gr.Dropdown:
+    return gr.Dropdown(
+        list(CLASS_NAMES),
+        value=start.names,
+        label="Class names",
+        info="For outputs that have only ids. Or type names, with commas.",
+        allow_custom_value=True,
+        interactive=True,
+        visible=visible,
+    )
+
+
+def _show(choice: str) -> tuple[Any, Any]:
+    kind = Kind(choice)
+    text = gr.update(visible=not kind.is_picture, placeholder=_HINTS.get(kind))
+    return gr.update(visible=kind.is_picture), text

@@ -1,0 +1,25 @@
+"""The metrics, read again every second while their tab is open."""
+
+import gradio as gr
+
+from tritonpipe.console.dashboard import draw_dashboard
+from tritonpipe.console.metrics import read_metrics
+from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.status import Status
+from tritonpipe.errors import TritonpipeError
+
+
+def metrics_tab(visit: gr.State, timer: gr.Timer, tab: gr.Tab) -> None:
+    status = gr.HTML(Status("Reading…").html(), elem_id="metrics-status")
+    dashboard = gr.HTML(elem_id="metrics", elem_classes="drawn")
+    gr.on([tab.select, timer.tick], _read, visit, [status, dashboard], **QUIET)
+
+
+def _read(visit: Visit) -> tuple[str, str]:
+    connection = visit.connection
+    try:
+        reading, seconds = read_metrics(connection.target)
+    except TritonpipeError as error:
+        return Status.failure(error).html(), ""
+    status = Status.done(seconds, f"read {connection.target.metrics_url}.")
+    return status.html(), draw_dashboard(reading, visit.rates.add(reading), connection.model)

@@ -1,0 +1,44 @@
+"""A request's JSON, and the reply's."""
+
+from collections.abc import Iterator
+
+import gradio as gr
+
+from tritonpipe.console.model import Model
+from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.raw import send_raw, starting_body
+from tritonpipe.console.status import Status
+
+
+def raw_tab(visit: gr.State, model: gr.State) -> None:
+    with gr.Row():
+        with gr.Column(min_width=300):
+            body = gr.Code(
+                language="json", label="Request", interactive=True, max_lines=24, elem_id="request"
+            )
+            with gr.Row():
+                reset = gr.Button("Fill in from the metadata", min_width=120)
+                button = gr.Button("Send", variant="primary", min_width=120)
+        with gr.Column(min_width=300):
+            status = gr.HTML(elem_id="raw-status")
+            reply = gr.Code(
+                language="json",
+                label="Reply",
+                interactive=False,
+                wrap_lines=True,
+                max_lines=24,
+                elem_id="reply",
+            )
+
+    def fill(model: Model | None) -> tuple[str, str, str]:
+        hint = f"Send posts this to {model.route}/infer." if model else "Choose a model."
+        return starting_body(model) if model else "", "", Status(hint).html()
+
+    def send(visit: Visit, body: str | None) -> Iterator[tuple[str, str]]:
+        yield "", Status("Sending…").html()
+        connection = visit.connection
+        text, status = send_raw(connection.target, connection.name, connection.version, body or "")
+        yield text, status.html()
+
+    gr.on([model.change, reset.click], fill, model, [body, reply, status], **QUIET)
+    button.click(send, [visit, body], [reply, status], **QUIET)

@@ -1,0 +1,123 @@
+"""A form for the chosen model, its answer, and the calls that match."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import gradio as gr
+
+from tritonpipe.console.fields import Entry, Kind, example, kinds_of
+from tritonpipe.console.markup import note
+from tritonpipe.console.model import Model
+from tritonpipe.console.page.form import Field, Filters, Values, class_names
+from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.status import Status
+from tritonpipe.console.trial import Controls, Trial
+from tritonpipe.console.views import AUTO, VIEWS
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.tensors import Tensor
+
+_CODE: dict[str, Any] = {
+    "interactive": False,
+    "show_line_numbers": False,
+    "wrap_lines": True,
+    "lines": 1,
+    "buttons": ["copy"],
+}
+
+
+def try_tab(visit: gr.State, model: gr.State, shelf: Shelf) -> None:
+    def form(visit: Visit, model: Model | None) -> None:
+        if model is None:
+            gr.HTML(note("Choose a model that is ready."))
+        else:
+            _Form(visit, Trial(model, shelf))
+
+    gr.render([visit, model], triggers=[model.change], show_progress="hidden")(form)
+
+
+class _Form:
+    def __init__(self, visit: Visit, trial: Trial) -> None:
+        self._visit, self._trial, self._turns = visit, trial, count()
+        model = trial.model
+        with gr.Row():
+            with gr.Column(scale=2, min_width=300):
+                self._fields = [self._field(tensor) for tensor in model.inputs]
+                with gr.Row():
+                    self._example = gr.Button("Load an example", min_width=120)
+                    self._run = gr.Button("Run", variant="primary", min_width=120)
+                self._filters = Filters(model, trial.start)
+                with gr.Group():
+                    self._view = gr.Radio(VIEWS, value=AUTO, label="Show as", elem_id="views")
+                    named = {t.DETECTIONS.name, t.RESULT.name} & {o.name for o in model.outputs}
+                    self._names = class_names(trial.start, visible=not named)
+            with gr.Column(scale=3, min_width=300):
+                waiting = Status("Fill in the form and run it, or load an example.")
+                self._status = gr.HTML(waiting.html(), elem_id="try-status")
+                self._result = gr.HTML(elem_id="result", elem_classes="drawn")
+        with gr.Row(elem_id="calls"):
+            self._curl = gr.Code(language="shell", label="curl", elem_id="curl", **_CODE)
+            self._python = gr.Code(language="python", label="Python", elem_id="python", **_CODE)
+        self._wire()
+
+    def _field(self, tensor: Tensor) -> Field:
+        kinds = kinds_of(tensor, self._trial.model, self._visit.connection.catalogue.binary)
+        last = self._visit.entries.get(tensor)
+        return Field(tensor, kinds, last if last and last.kind in kinds else Entry(kinds[0]))
+
+    def _wire(self) -> None:
+        fields, filters = self._fields, list(self._filters.components.values())
+        controls = {*filters, self._view, self._names}
+        inputs = controls.union(*(field.components for field in fields))
+        shown = {self._status, self._result, self._curl, self._python, *filters}
+        held = {part for field in fields for part in (field.file, field.text)}
+        # One at a time, and the last always, so that what is shown is what the form holds.
+        events: dict[str, Any] = QUIET | {"trigger_mode": "always_last", "concurrency_limit": 1}
+        events["concurrency_id"] = f"form {id(self)}"
+
+        runs = [
+            self._run.click,
+            *(event for f in fields for event in (f.file.upload, f.text.submit)),
+        ]
+        gr.on(runs, self._on_run, inputs, shown, **events)
+        gr.on(self._example.click, self._on_example, inputs, shown | held, **events)
+        gr.on([self._view.change, self._names.change], self._drawn, controls, shown, **events)
+        if filters:
+            gr.on([part.change for part in filters], self._on_filter, inputs, shown, **events)
+
+    def _on_run(self, values: Values) -> Iterator[Values]:
+        yield {self._status: Status("Running…").html()}
+        yield self._sent(values, [field.entry(values) for field in self._fields])
+
+    def _on_example(self, values: Values) -> Iterator[Values]:
+        turn = next(self._turns)
+        entries = [example(f.tensor, Kind(values[f.kind]), turn) for f in self._fields]
+        loaded: dict[Any, Any] = {self._status: Status("Running…").html()}
+        for field, entry in zip(self._fields, entries, strict=True):
+            loaded |= field.holding(entry)
+        yield loaded
+        yield self._sent(values, entries)
+
+    def _on_filter(self, values: Values) -> Values:
+        if self._trial.model.our_detector and self._trial.status != Status():
+            return self._sent(values, [field.entry(values) for field in self._fields])
+        return self._drawn(values)
+
+    def _sent(self, values: Values, entries: Sequence[Entry]) -> dict[Any, Any]:
+        trial = self._trial
+        self._visit.entries.update(zip(trial.model.inputs, entries, strict=True))
+        trial.run(self._visit.connection, entries, self._controls(values))
+        calls = {self._curl: trial.curl, self._python: trial.python}
+        return self._drawn(values) | calls | {self._status: trial.status.html()}
+
+    def _drawn(self, values: Values) -> dict[Any, Any]:
+        trial = self._trial
+        known = set(trial.labels)
+        shown: dict[Any, Any] = {self._result: trial.drawing(self._controls(values))}
+        if trial.labels != known and (classes := self._filters.components.get("classes")):
+            shown[classes] = gr.update(choices=sorted(trial.labels))
+        return shown
+
+    def _controls(self, values: Values) -> Controls:
+        return self._filters.controls(values, view=values[self._view], names=values[self._names])

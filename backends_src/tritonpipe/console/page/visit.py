@@ -1,0 +1,27 @@
+"""What the console remembers of one browser tab."""
+
+import threading
+from typing import Any
+
+from tritonpipe.console.connection import Connection
+from tritonpipe.console.fields import Entry
+from tritonpipe.console.metrics import Rates
+from tritonpipe.console.target import Target
+from tritonpipe.contract.tensors import Tensor
+
+QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
+"""For every event: the status lines tell of progress, and nothing else blinks."""
+
+
+class Visit:
+    def __init__(self, target: Target) -> None:
+        self.connection = Connection(target)
+        self.lock = threading.Lock()
+        """Held while `connection` is replaced, so that a slow poll can't undo a choice."""
+        self.rates = Rates()
+        self.entries: dict[Tensor, Entry] = {}
+        """What was last sent, so that a picture follows its sender from one model to the next."""
+
+    def __deepcopy__(self, memo: object) -> "Visit":
+        """Gradio copies the first one for each tab."""
+        return Visit(self.connection.target)

@@ -1,0 +1,70 @@
+"""A request's JSON body, edited by hand."""
+
+import base64
+import io
+import json
+import math
+from contextlib import suppress
+
+from PIL import Image
+
+from tritonpipe.client.transport import Json
+from tritonpipe.console.fields import Kind, example, kinds_of, layout_of
+from tritonpipe.console.json_text import pretty, shortened
+from tritonpipe.console.model import Model
+from tritonpipe.console.remote import post_inference
+from tritonpipe.console.status import Status
+from tritonpipe.console.target import Target, model_route
+from tritonpipe.contract.tensors import Tensor
+from tritonpipe.errors import TritonpipeError
+
+_MOST_NUMBERS = 1_300_000  # A 640 by 640 picture. More than that stalls the editor.
+_MOST_SHOWN = 500_000
+_FREE_SIDE = 32
+_THUMBNAIL = (128, 128)
+
+
+def starting_body(model: Model) -> str:
+    """A request with something in every required input."""
+    inputs = [_input(tensor, model) for tensor in model.inputs if not tensor.optional]
+    return pretty({"inputs": inputs, "outputs": [{"name": o.name} for o in model.outputs]})
+
+
+def send_raw(target: Target, name: str, version: str, body: str) -> tuple[str, Status]:
+    """The reply's text. The body goes as it is, so that the server is the one to judge it."""
+    text = ""
+    try:
+        reply = post_inference(target, model_route(name, version), body.encode(errors="replace"))
+        text = reply.body[: reply.json_length].decode(errors="replace")
+        with suppress(ValueError):
+            text = pretty(json.loads(text)).encode(errors="backslashreplace").decode()
+        status = Status.done(reply.checked().seconds, f"HTTP 200, {len(reply.body):,} bytes.")
+    except TritonpipeError as error:
+        status = Status.failure(error)
+    return shortened(text, _MOST_SHOWN), status
+
+
+def _input(tensor: Tensor, model: Model) -> Json:
+    kind = kinds_of(tensor, model, binary=False)[0]
+    shape = tuple(map(abs, tensor.dims))
+    if layout := tensor.datatype != "BYTES" and layout_of(tensor.dims):
+        sides = (side if side > 0 else _FREE_SIDE for side in (layout.height, layout.width))
+        shape = layout.shape(len(shape), *sides)
+    count = math.prod(shape)
+    data: list[object]
+    if kind is Kind.BASE64:
+        data = [_thumbnail(tensor)]
+    elif kind is Kind.TEXT:
+        data = [*example(tensor, kind).text.split("\n")]
+    else:
+        data = [True if tensor.datatype == "BOOL" else 1] * (count if count <= _MOST_NUMBERS else 0)
+    return {"name": tensor.name, "datatype": tensor.datatype, "shape": list(shape), "data": data}
+
+
+def _thumbnail(tensor: Tensor) -> str:
+    photo = example(tensor, Kind.BASE64).file
+    file = io.BytesIO()
+    with Image.open(photo) if photo else Image.new("RGB", _THUMBNAIL, "grey") as image:
+        image.thumbnail(_THUMBNAIL)
+        image.save(file, "JPEG")
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""A call as code that works when pasted."""

@@ -1,0 +1,54 @@
+"""A call as a shell command."""
+
+import re
+import secrets
+from shlex import quote
+
+from tritonpipe.console.call import HALF_TYPES, Call
+from tritonpipe.console.fields import Kind
+from tritonpipe.console.inputs import Input
+from tritonpipe.console.json_text import pretty
+from tritonpipe.console.remote import body_headers
+from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
+
+_MOST_WRITTEN_OUT = 256
+
+
+def curl_snippet(call: Call, shelf: Shelf) -> str:
+    """The body is written out if JSON can hold it briefly, and is otherwise read from a file."""
+    binary_reply = call.binary and any(o.datatype in HALF_TYPES for o in call.model.outputs)
+    if not binary_reply and all(map(_brief, call.inputs)):
+        json_length, source = None, f"@- {_here_document(call, shelf)}"
+    else:
+        body, json_length = call.body(binary_reply)
+        file = shelf.keep("request.bin" if json_length else "request.json", body)
+        source = quote(f"@{file}") + (" --output reply.bin" if binary_reply else "")
+
+    lines = [f"curl -sS {quote(f'{call.target.url}{call.model.route}/infer')}"]
+    lines += [f"-H '{name}: {value}'" for name, value in body_headers(json_length).items()]
+    if call.target.api_key:
+        lines.append(f'-H "{API_KEY_HEADER}: ${API_KEY_VARIABLE}"')
+    return " \\\n  ".join([*lines, f"--data-binary {source}"]) + "\n"
+
+
+def _brief(given: Input) -> bool:
+    fits_json = given.entry.kind is not Kind.FILE and given.tensor.datatype not in HALF_TYPES
+    return fits_json and given.array.size <= _MOST_WRITTEN_OUT
+
+
+def _here_document(call: Call, shelf: Shelf) -> str:
+    document = call.document()
+    commands = {}
+    for given, item in zip(call.inputs, document["inputs"], strict=True):
+        if given.entry.kind is Kind.BASE64 and given.entry.file:
+            file = shelf.keep(given.entry.file.name, given.entry.file.read_bytes())
+            item["data"] = [mark := secrets.token_hex(32)]
+            commands[mark] = f"$(base64 < {quote(str(file))} | tr -d '\\n')"
+    if not commands:
+        return f"<<'EOF'\n{pretty(document)}\nEOF"
+    # The shell expands this document, so all that it would act on is escaped first.
+    text = re.sub(r"[\\$`]", r"\\\g<0>", pretty(document))
+    for mark, command in commands.items():
+        text = text.replace(mark, command)
+    return f"<<EOF\n{text}\nEOF"

@@ -1,0 +1,106 @@
+"""Boxes on the picture, and a table of them."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from tritonpipe.console.markup import Html, joined, note, picture, swatch, table
+from tritonpipe.console.views.pictures import for_display
+from tritonpipe.console.views.scene import Scene
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.results import Detection
+from tritonpipe.contract.tensors import Array
+from tritonpipe.vision.drawing import annotate
+from tritonpipe.vision.labels import name_key
+
+_MOST_DRAWN = 300
+
+
+def draw_boxes(scene: Scene, by_hand: bool) -> Html | None:
+    if (found := read_boxes(scene, by_hand)) is None:
+        return None
+    wanted = {name_key(name) for name in scene.classes}
+    kept = [
+        item
+        for item in found
+        if item.score >= scene.score_threshold
+        and (not wanted or wanted & {name_key(item.label), str(item.class_id)})
+    ]
+    drawn = kept[:_MOST_DRAWN]
+    parts = [] if scene.picture is None else [_annotated(scene.picture, drawn)]
+    columns = ("label", "score>", "x1>", "y1>", "x2>", "y2>")
+    parts.append(table(columns, map(_row, drawn)) if drawn else note("Nothing was found."))
+    if len(kept) > len(drawn):
+        parts.append(note(f"The best {len(drawn)} of {len(kept)} are shown."))
+    return joined(parts)
+
+
+def read_boxes(scene: Scene, by_hand: bool = False) -> list[Detection] | None:
+    """From our JSON, FastDeploy's, or tensors named for boxes and scores. Best first."""
+    found: Iterable[Detection] | None
+    if ours := scene.document("detections"):
+        found = (
+            _detection(item["label"], item["class_id"], item["score"], item["box"])
+            for item in ours["detections"]
+        )
+    elif theirs := scene.document("boxes", "scores", "label_ids"):
+        found = _named(scene, theirs["label_ids"], theirs["scores"], theirs["boxes"])
+    elif (found := _from_tensors(scene, by_hand)) is None:
+        return None
+    finite = (item for item in found if all(map(math.isfinite, (item.score, *item.box))))
+    return sorted(finite, key=lambda item: -item.score)
+
+
+def _from_tensors(scene: Scene, by_hand: bool) -> list[Detection] | None:
+    def output(pattern: str) -> Array | None:
+        named = (array for name, array in scene.numeric() if re.search(pattern, name.lower()))
+        return next(named, None)
+
+    boxes, scores, ids = output("box"), output("score|conf"), output("class|label")
+    if boxes is None and by_hand:
+        boxes = next((array for _, array in scene.numeric() if array.shape[-1:] == (4,)), None)
+    if boxes is None or boxes.shape[-1] != 4 or (scores is None and not by_hand):
+        return None
+    boxes = boxes.reshape(-1, 4)
+    if t.DETECTION_BOXES.name in scene.outputs:  # SSD's are ymin, xmin, ymax, xmax, from 0 to 1.
+        if scene.picture is None:
+            return None
+        height, width = scene.picture.shape[:2]
+        boxes = boxes[:, [1, 0, 3, 2]] * [width, height, width, height]
+    scores = np.ones(len(boxes)) if scores is None else scores
+    ids = np.zeros(len(boxes)) if ids is None else ids
+    count = output("^num_det|^count$")
+    found = _named(scene, ids.ravel(), scores.ravel(), boxes)
+    return found if count is None else found[: int(count.flat[0])]
+
+
+def _named(
+    scene: Scene, ids: Iterable[float], scores: Iterable[float], boxes: Iterable[Iterable[float]]
+) -> list[Detection]:
+    rows = zip(ids, scores, boxes, strict=True)
+    return [_detection(scene.name(int(row[0])), *row) for row in rows]
+
+
+def _detection(label: object, class_id: float, score: float, box: Iterable[float]) -> Detection:
+    x1, y1, x2, y2 = map(float, box)
+    corners = (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
+    return Detection(str(label), int(class_id), float(score), corners)
+
+
+def _annotated(pixels: Array, found: list[Detection]) -> Html:
+    shown = for_display(pixels)
+    height, width = shown.shape[:2]
+    scale = np.tile([width / pixels.shape[1], height / pixels.shape[0]], 2)
+    scaled = [
+        replace(item, box=tuple(np.clip(scale * item.box, 0, [width - 1, height - 1] * 2)))
+        for item in found
+    ]
+    return picture(annotate(shown, scaled), f"The picture with {len(found)} boxes")
+
+
+def _row(item: Detection) -> list[object]:
+    corners = (f"{value:.0f}" for value in item.box)
+    return [joined([swatch(item.class_id), item.label]), f"{item.score:.3f}", *corners]

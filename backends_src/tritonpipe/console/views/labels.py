@@ -1,0 +1,55 @@
+"""A bar for each label's score."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from tritonpipe.console.markup import Html, bar, joined, note, tag
+from tritonpipe.console.views.scene import Scene
+from tritonpipe.contract.tensors import Array
+
+_MOST_BARS = 10
+_SCORES_NAME = re.compile(r"prob|logit|score|predict|softmax", re.IGNORECASE)
+
+
+def draw_labels(scene: Scene, by_hand: bool) -> Html | None:
+    if ours := scene.document("labels"):
+        scores = ((item["label"], item["score"]) for item in ours["labels"])
+        return joined([_bars(scores), truncation(scene)])
+    if filled := scene.document("masks", "truncated"):
+        masks = (
+            joined([tag("h3", f"Mask {place}"), _bars((f["token"], f["score"]) for f in fillers)])
+            for place, fillers in enumerate(filled["masks"], 1)
+        )
+        return joined([joined(masks) or note("The text has no mask."), truncation(scene)])
+    theirs = scene.document("label_ids", "scores")
+    if theirs and (by_hand or "boxes" not in theirs):
+        names = (scene.name(int(class_id)) for class_id in theirs["label_ids"])
+        return _bars(zip(names, theirs["scores"], strict=True))
+    for name, array in scene.numeric():
+        evident = len(scene.outputs) == 1 and _SCORES_NAME.search(name) and array.size > 1
+        if array.ndim == 1 and array.dtype.kind == "f" and (by_hand or evident):
+            return _from_vector(scene, name, array.astype(np.float64))
+    return None
+
+
+def truncation(scene: Scene) -> Html:
+    cut = any(document.get("truncated") is True for document in scene.documents)
+    return note("The text was too long, and the model read only its start.") if cut else Html()
+
+
+def _from_vector(scene: Scene, name: str, values: Array) -> Html | None:
+    if not np.isfinite(values).all():
+        return None
+    source = name
+    if values.min() < 0 or values.max() > 1:
+        values = np.exp(values - values.max())
+        values, source = values / values.sum(), f"the softmax of {name}"
+    best = np.argsort(-values, kind="stable")[:_MOST_BARS]
+    bars = _bars((scene.name(int(class_id)), values[class_id]) for class_id in best)
+    return joined([bars, note(f"From {source}.")])
+
+
+def _bars(scores: Iterable[tuple[object, float]]) -> Html:
+    return joined(bar(label, f"{score:.1%}", score=score) for label, score in scores)

@@ -1,0 +1,55 @@
+"""What the views draw from."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tritonpipe.client.transport import Json
+from tritonpipe.contract.tensors import Array
+
+MISFIT = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
+"""What reading an output raises when it only resembles what a view expects."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    outputs: Mapping[str, Array]
+    picture: Array | None = None
+    """The RGB pixels that the model was shown."""
+    text: str = ""
+    """The text that the model was given."""
+    names: Sequence[str] = ()
+    """Class names by id, for outputs that have none."""
+    score_threshold: float = 0
+    classes: Sequence[str] = ()
+    """The names or ids of the boxes to keep; all if empty."""
+
+    @cached_property
+    def documents(self) -> list[Json]:
+        """The JSON objects among the outputs, of the first item of the batch."""
+        found: list[Any] = []
+        for array in self.outputs.values():
+            if array.dtype == object and array.size:
+                with suppress(*MISFIT):
+                    found.append(json.loads(array.flat[0]))
+        return [document for document in found if isinstance(document, dict)]
+
+    def document(self, *keys: str) -> Json | None:
+        return next((item for item in self.documents if item.keys() >= set(keys)), None)
+
+    def numeric(self) -> Iterator[tuple[str, Array]]:
+        """The outputs that hold numbers, less the dimensions of 1 in front."""
+        for name, array in self.outputs.items():
+            if array.dtype != object and array.size:
+                while array.ndim > 1 and len(array) == 1:
+                    array = array[0]
+                # numpy knows BF16 only as bytes.
+                yield name, array.astype(np.float32) if array.dtype.kind == "V" else array
+
+    def name(self, class_id: int) -> str:
+        return self.names[class_id] if 0 <= class_id < len(self.names) else str(class_id)
