@@ -1,10 +1,13 @@
 """Image files or pixels in; upright RGB out, as uint8 and no larger than the network needs."""
 
+from dataclasses import replace
+
 import cv2
 from PIL import Image
 
 from tritonpipe.contract.options import DetectionOptions
 from tritonpipe.contract.settings import PreprocessSettings
+from tritonpipe.contract.source_size import SOURCE_SIZE, PixelOptions
 from tritonpipe.contract.tensors import IMAGE, PIXELS, PIXELS_BGR, Array
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.models.detectors import describe_detector
@@ -27,10 +30,13 @@ class Preprocess(SimpleStage):
         if len(request.inputs) != 1:
             raise InvalidInput(f"expected one of {IMAGE.name}, {PIXELS.name} and {PIXELS_BGR.name}")
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
+        stated = PixelOptions.read(request.parameters).source_size
         if IMAGE in request:
+            if stated:
+                raise InvalidInput(f"parameter {SOURCE_SIZE}: is for pixels, not for {IMAGE.name}")
             return pack_pictures(self._from_files(request[IMAGE]))
         pixels = request[PIXELS] if PIXELS in request else request[PIXELS_BGR][..., ::-1]
-        return pack_pictures(self._from_pixels(pixels))
+        return pack_pictures(self._from_pixels(pixels, Size(*stated) if stated else None))
 
     def _from_files(self, files: Array) -> list[Picture]:
         images = []
@@ -45,12 +51,17 @@ class Preprocess(SimpleStage):
                 pictures.append(images.pop(0).decode(self._framing))
         return pictures
 
-    def _from_pixels(self, batch: Array) -> list[Picture]:
+    def _from_pixels(self, batch: Array, source: Size | None) -> list[Picture]:
         size = Size(*batch.shape[1:3])
         with blame(f"{PIXELS.name}[0]"):
             self._check_size(size)
         self._check_total(len(batch) * size.area)
-        return [shrink(pixels, self._framing) for pixels in batch]
+        if source is None:
+            return [shrink(pixels, self._framing) for pixels in batch]
+        with blame(f"parameter {SOURCE_SIZE}"):
+            self._check_size(source)
+        as_the_source = replace(self._framing, resize="stretch", size=self._framing.needed(source))
+        return [Picture(shrink(pixels, as_the_source).pixels, source) for pixels in batch]
 
     def _check_size(self, size: Size) -> None:
         limit = self._settings.max_image_pixels
