@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -9,30 +10,78 @@ from PIL import Image, ImageDraw, ImageFont
 from tritonpipe.contract.results import Detection
 from tritonpipe.contract.tensors import Array
 
+Colour = tuple[int, int, int]
+
 _GOLDEN_RATIO = 0.618034
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_SMALLEST_TEXT = 8
 
 
-def colour(class_id: int) -> tuple[int, int, int]:
+def colour(class_id: int) -> Colour:
     """A light colour that is the same in every picture, and far from those of nearby ids."""
     red, green, blue = colorsys.hsv_to_rgb(class_id * _GOLDEN_RATIO % 1, 0.6, 1)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def annotate(pixels: Array, detections: Sequence[Detection]) -> Array:
-    """A copy of RGB pixels [H,W,3] with each box, its label and its score, the best on top."""
-    image = Image.fromarray(pixels)
-    pen = ImageDraw.Draw(image)
-    line = max(2, round(max(image.size) / 400))
-    font = ImageFont.load_default(max(12, round(max(image.size) / 48)))
+def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[str] = ()) -> Array:
+    """A copy of RGB pixels [H,W,3] with each box, its label and its score, the best on top.
+
+    The phrases of `banner` go in the top left corner, on as many lines as they need.
+    """
+    canvas = pixels.copy()
+    height, width = canvas.shape[:2]
+    line = max(2, round(max(height, width) / 400))
+    text_size = max(12, round(max(height, width) / 48))
 
     for found in reversed(detections):
-        pen.rectangle(found.box, outline=colour(found.class_id), width=line)
+        _outline(canvas, found, line)
+    below_banner = 0
+    for words in _wrapped(banner, text_size, width):
+        plate = _plate(words, text_size, width, _WHITE, _BLACK)
+        _paste(canvas, plate, 0, below_banner)
+        below_banner += len(plate)
     for found in reversed(detections):
         caption = f"{' '.join(found.label.split())} {found.score:.2f}"
-        width = font.getlength(caption) + 2 * line
-        height = font.getbbox("Ag")[3] + line
-        x = max(0, min(found.box[0], image.width - width))
-        y = max(0, found.box[1] - height)
-        pen.rectangle((x, y, x + width, y + height), fill=colour(found.class_id))
-        pen.text((x + line, y), caption, fill="black", font=font)
-    return np.asarray(image)
+        plate = _plate(caption, text_size, width, _BLACK, colour(found.class_id))
+        x = max(0, min(round(found.box[0]), width - plate.shape[1]))
+        _paste(canvas, plate, x, max(below_banner, round(found.box[1]) - len(plate)))
+    return canvas
+
+
+def _outline(canvas: Array, found: Detection, line: int) -> None:
+    x1, y1, x2, y2 = (max(0, round(value)) for value in found.box)
+    box = canvas[y1 : y2 + 1, x1 : x2 + 1]
+    box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour(found.class_id)
+
+
+def _wrapped(phrases: Sequence[str], size: int, width: int) -> list[str]:
+    lines: list[str] = []
+    for phrase in phrases:
+        if lines and _width(longer := f"{lines[-1]}    {phrase}", size) <= width:
+            lines[-1] = longer
+        else:
+            lines.append(phrase)
+    return lines
+
+
+@lru_cache(maxsize=128)  # Setting text takes longer than all else here, and videos repeat it.
+def _plate(text: str, size: int, widest: int, ink: Colour, ground: Colour) -> Array:
+    """Text on a plain ground, set smaller if it would be too wide."""
+    size = max(_SMALLEST_TEXT, min(size, size * widest // _width(text, size)))
+    plate = Image.new("RGB", (min(widest, _width(text, size)), round(size * 1.3)), ground)
+    ImageDraw.Draw(plate).text((size // 4, 0), text, fill=ink, font=_font(size))
+    return np.asarray(plate)
+
+
+def _width(text: str, size: int) -> int:
+    return round(_font(size).getlength(text)) + size // 2
+
+
+@lru_cache(maxsize=16)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _paste(canvas: Array, plate: Array, x: int, y: int) -> None:
+    place = canvas[y : y + plate.shape[0], x : x + plate.shape[1]]
+    place[:] = plate[: place.shape[0], : place.shape[1]]
