@@ -1,13 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
+from tritonpipe.cli import detection_flags as rule
 from tritonpipe.cli.connection import DETECTOR, connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.results import show_detections
 from tritonpipe.cli.terminal import complain, print_json, with_progress
-from tritonpipe.client.client import DetectOptions, each
+from tritonpipe.client.client import each
 from tritonpipe.client.pictures import annotated_paths, find_pictures, save_annotated
 from tritonpipe.contract.results import Detections
 from tritonpipe.errors import TritonpipeError
@@ -16,17 +17,18 @@ _IN_FLIGHT = 8
 
 
 def command(
+    context: Context,
     paths: Annotated[list[Path], Argument(help="Pictures, or folders of them.", readable=False)],
     out: Annotated[
         Path | None, Option(help="A folder for annotated copies; for one picture, a file will do.")
     ] = None,
-    score_threshold: Annotated[float | None, Option(min=0, max=1, help="The lowest score.")] = None,
-    iou_threshold: Annotated[float | None, Option(min=0, max=1, help="1 turns NMS off.")] = None,
-    top_k: Annotated[int | None, Option(min=1, help="The most objects in a picture.")] = None,
-    min_width: Annotated[float | None, Option(min=0, help="In pixels.")] = None,
-    min_height: Annotated[float | None, Option(min=0, help="In pixels.")] = None,
-    classes: Annotated[str | None, Option(help="Only these names or ids, with commas.")] = None,
-    class_agnostic: Annotated[bool, Option("--class-agnostic", help="NMS across classes.")] = False,
+    score_threshold: rule.ScoreThreshold = None,
+    iou_threshold: rule.IouThreshold = None,
+    top_k: rule.TopK = None,
+    min_width: rule.MinSide = None,
+    min_height: rule.MinSide = None,
+    classes: rule.Classes = None,
+    class_agnostic: rule.ClassAgnostic = False,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
@@ -36,15 +38,7 @@ def command(
     """Find objects in pictures."""
     files = find_pictures(paths)
     copies = annotated_paths(files, out) if out else None
-    options = DetectOptions(
-        score_threshold=score_threshold,
-        iou_threshold=iou_threshold,
-        top_k=top_k,
-        min_width=min_width,
-        min_height=min_height,
-        classes=classes,
-        class_agnostic=class_agnostic,
-    )
+    options = rule.detect_options(context)
     failed = False
     with connect(DETECTOR, url, spec, model, api_key) as (client, name):
 
