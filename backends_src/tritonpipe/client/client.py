@@ -1,7 +1,7 @@
 """A typed client for tritonpipe's pipelines."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
 from urllib.parse import urlsplit
@@ -11,11 +11,12 @@ import numpy as np
 from tritonpipe.client.ordering import in_order
 from tritonpipe.client.retrying import Retrying
 from tritonpipe.client.transport import Json, Transport
+from tritonpipe.client.video.job import Job, VideoFrame
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Detections, TextResult, text_result
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable
+from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable, needs_extra
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_DETECTOR = "objects"
@@ -97,6 +98,25 @@ class Client:
     ) -> Iterator[Detections | TritonpipeError]:
         """Results in order. A picture that fails gives its error in its place."""
         return each(lambda image: self.detect(image, model=model, **options), images, in_flight)
+
+    def video(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        model: str = DEFAULT_DETECTOR,
+        out: str | os.PathLike[str] | None = None,
+        every: int = 1,
+        limit: int | None = None,
+        count: str | Sequence[str | int] | None = None,
+        reconnect: float = Job.reconnect,
+        show: Callable[[str], None] = Job.show,
+        **options: Unpack[DetectOptions],
+    ) -> Generator[VideoFrame, None, None]:
+        """The frames of a file or a stream in order, with their detections. See `Job`."""
+        with needs_extra("video"):
+            from tritonpipe.client.video.pipeline import run
+
+        return run(self, model, options, Job(source, out, every, limit, count, reconnect, show))
 
     def classify(
         self, text: Text, *, model: str = DEFAULT_CLASSIFIER, **options: Unpack[ClassifyOptions]
