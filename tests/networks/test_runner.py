@@ -17,7 +17,9 @@ from tritonpipe.models import families
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.networks.canvas import fixed_canvases, on_smallest
 from tritonpipe.networks.loaders import hub_detector
+from tritonpipe.networks.network import Network
 from tritonpipe.networks.runner import Runner
+from tritonpipe.networks.runtime import Runtime
 from tritonpipe.networks.selection import Head
 from tritonpipe.vision.framing import Picture, Size
 
@@ -29,8 +31,8 @@ def picture(pixels):
     return Picture(pixels, Size(*pixels.shape[:2]))
 
 
-def detr(tmp_path, precision="fp32", size=256):
-    settings = DetectorSettings(model=DETR, input_size=size, precision=precision)
+def detr(tmp_path, precision="fp32", size=256, engine="auto"):
+    settings = DetectorSettings(model=DETR, input_size=size, precision=precision, engine=engine)
     card = describe_detector(settings, tmp_path, weights=True)
     return hub_detector.load(card, settings, tmp_path, CPU), card, settings
 
@@ -44,7 +46,7 @@ def test_a_few_canvases_hold_every_picture(height, width):
 
 
 def test_a_masked_canvas_gives_what_transformers_gives_with_that_padding(tmp_path):
-    network, card, settings = detr(tmp_path)
+    network, card, settings = detr(tmp_path, engine="torch")
     runner = Runner(replace(network, record=Recorder()), card, settings)
     pictures = [picture(PHOTO[:, :280]), picture(PHOTO[:, :290])]
     [done] = runner.run(pictures)
@@ -78,6 +80,18 @@ def test_only_pictures_of_one_shape_share_a_pass_on_the_cpu(tmp_path):
     runner = Runner(*detr(tmp_path))
     passes = runner.run([picture(PHOTO), picture(PHOTO[:, :200]), picture(PHOTO[::-1])])
     assert [done.indices for done in passes] == [[0, 2], [1]]
+
+
+def test_a_pass_that_runs_out_of_memory_is_halved(tmp_path):
+    def forward(pixels):
+        if len(pixels) > 2:
+            raise torch.OutOfMemoryError
+        return {"mean": pixels.mean((1, 2, 3))}
+
+    settings = DetectorSettings(model=DETR, input_size=32)
+    runner = Runner(Network(forward, Runtime(CPU)), describe_detector(settings, tmp_path), settings)
+    passes = runner.run([picture(PHOTO)] * 5)
+    assert [done.indices for done in passes] == [[0, 1], [2], [3, 4]]
 
 
 def test_bf16_finds_what_fp32_finds(tmp_path):

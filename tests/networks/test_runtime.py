@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from tritonpipe.contract.settings import Compute
 from tritonpipe.networks.runtime import choose_runtime
 
 
@@ -20,4 +21,5 @@ def test_auto_lowers_precision_only_where_it_is_native_and_harmless(
     monkeypatch, device, native_bf16, asked, harmless, expected
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native_bf16})
-    assert choose_runtime(torch.device(device), asked, harmless).dtype == expected
+    settings = Compute(precision=asked)
+    assert choose_runtime(torch.device(device), settings, harmless).dtype == expected

@@ -1,12 +1,18 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import (
+    AutoConfig,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+)
 
 from tests.support.recorder import Recorder
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.networks.text_runner import TextRunner
+from tritonpipe.text.readout import Question
 from tritonpipe.text.rows import token_rows
 
 SMALL = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -50,10 +56,35 @@ def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
 
     rows = [row for inputs in requests() for row in token_rows(inputs, runner.limits)]
     for inputs, logits in zip(requests(), runner.logits(rows), strict=True):
-        inputs = {
-            name.replace("token_ids", "input_ids"): torch.tensor(v) for name, v in inputs.items()
-        }
-        if kind == "distilbert":
-            inputs.pop("token_type_ids", None)
-        expected = model(**inputs).logits[0].detach().numpy()
-        assert logits == pytest.approx(expected, abs=tolerance)
+        assert logits == pytest.approx(expected(model, inputs), abs=tolerance)
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "electra"])
+@pytest.mark.parametrize(
+    ("task", "auto", "graphs"),
+    [
+        ("fill-mask", AutoModelForMaskedLM, False),
+        ("token-classification", AutoModelForTokenClassification, True),
+    ],
+)
+def test_every_position_is_predicted_as_transformers_does(tmp_path, kind, task, auto, graphs):
+    torch.manual_seed(0)
+    model = auto.from_config(AutoConfig.for_model(kind, initializer_range=0.1, **SMALL)).eval()
+    model.save_pretrained(tmp_path / "model")
+    settings = ClassifierSettings(model="model", task=task)
+    card = describe_text_model(settings, tmp_path)
+    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+
+    rows = [row for each in requests() for row in token_rows(each, runner.limits, per_token=True)]
+    found = runner.read(rows, [Question(logits=True, best=2)] * len(rows))
+    for inputs, readout in zip(requests(), found, strict=True):
+        logits = expected(model, inputs)
+        assert readout.logits == pytest.approx(logits, abs=1e-4)
+        assert readout.best_ids[:, 0].tolist() == logits.argmax(1).tolist()
+
+
+def expected(model, inputs):
+    inputs = {k.replace("token_ids", "input_ids"): torch.tensor(v) for k, v in inputs.items()}
+    if model.config.model_type == "distilbert":
+        inputs.pop("token_type_ids", None)
+    return model(**inputs).logits[0].detach().numpy()

@@ -29,6 +29,7 @@ Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "detr", "rtdetr"
 Resize = Literal["stretch", "letterbox", "shortest-side"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 TextTask = Literal["text-classification", "token-classification", "fill-mask"]
+Engine = Literal["auto", "torch"]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
 
 
@@ -100,6 +101,8 @@ class Model(Settings):
 class Compute(Settings):
     precision: Annotated[Precision, AnyCase] = "auto"
     """auto is the fastest that the device has natively and that keeps the model's accuracy."""
+    engine: Annotated[Engine, AnyCase] = "auto"
+    """auto takes the fastest CPU kernels that are installed; torch runs plain torch."""
     max_batch_size: Count | None = None
     """The most items in one forward pass."""
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from tritonpipe.contract.settings import TextTask
+from tritonpipe.networks.fused import fuse_linears
 from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
@@ -107,6 +108,8 @@ class Bert:
         self._embed = body.embeddings.to(runtime.device)
         self._layers = nn.ModuleList(Layer(layer, parts, heads) for layer in layers)
         runtime.place(self._layers)
+        if runtime.engine == "oneDNN":
+            fuse_linears(self._layers)
 
     def __call__(
         self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None

@@ -8,7 +8,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from tritonpipe.networks.folding import fold_batch_norms
+from tritonpipe.networks.fused import fuse_linears
 from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.resnet import fuse_bottlenecks
 from tritonpipe.networks.runtime import Runtime
 
 
@@ -25,6 +27,9 @@ class Detr:
         self._body = model.model
         fold_batch_norms(self._body.backbone)
         runtime.place(self._body)
+        if runtime.engine == "oneDNN":
+            fuse_bottlenecks(self._body.backbone)
+            fuse_linears(self._body)
         # Half precision would move a box's edge by pixels, so the two small heads stay in FP32.
         self._classes = model.class_labels_classifier.to(runtime.device)
         self._boxes = model.bbox_predictor.to(runtime.device)

@@ -3,12 +3,13 @@
 import ctypes
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
-from tritonpipe.contract.settings import Precision
+from tritonpipe.contract.settings import Compute, Precision
+from tritonpipe.networks.fused import can_fuse
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -18,6 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 class Runtime:
     device: torch.device
     dtype: torch.dtype = torch.float32
+    engine: Literal["torch", "oneDNN", "ONNX Runtime"] = "torch"
 
     @property
     def cuda(self) -> bool:
@@ -43,20 +45,27 @@ class Runtime:
 
     def __str__(self) -> str:
         name = next(name for name, dtype in _DTYPES.items() if dtype == self.dtype)
-        threads = "" if self.cuda else f" with {torch.get_num_threads()} threads"
+        threads = "" if self.cuda else f", {self.engine} with {torch.get_num_threads()} threads"
         return f"{name} on {self.device}{threads}"
 
 
 def choose_runtime(
-    device: torch.device, precision: Precision, harmless: tuple[Precision, ...] = ()
+    device: torch.device,
+    settings: Compute,
+    harmless: tuple[Precision, ...] = (),
+    *,
+    fuses: bool = False,
 ) -> Runtime:
     """`harmless` lists the lower precisions that keep this network's accuracy."""
+    precision = settings.precision
     if precision == "auto":
         native = "fp16" if device.type == "cuda" else "bf16" if has_native_bf16() else "fp32"
         precision = next((lower for lower in harmless if lower == native), "fp32")
     if device.type == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # FP32 means FP32.
-    return Runtime(device, _DTYPES[precision])
+    dtype = _DTYPES[precision]
+    fused = fuses and settings.engine == "auto" and device.type == "cpu" and can_fuse(dtype)
+    return Runtime(device, dtype, "oneDNN" if fused else "torch")
 
 
 def has_native_bf16() -> bool:

@@ -1,5 +1,6 @@
 """ONNX, torch.export and TorchScript files, made to take a batch of any size."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -22,7 +23,9 @@ def load(
         raise ModelError("an ONNX file runs in the precision of its export; leave precision out")
     signature = find_signature(card.source, settings)
     program = open_program(card.source, device)
-    runtime = choose_runtime(device, settings.precision)
+    runtime = choose_runtime(device, settings)
+    if card.source.kind == "onnx":
+        runtime = replace(runtime, engine="ONNX Runtime")
 
     def forward(pixels: Tensor) -> Outputs:
         count = len(pixels)

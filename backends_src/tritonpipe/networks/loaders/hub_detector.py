@@ -21,12 +21,12 @@ def load(
 ) -> Network:
     model = load_pretrained(AutoModelForObjectDetection, card.source.path, "detection")
     if Detr.can_run(model.config):
-        runtime = choose_runtime(device, settings.precision, harmless=("fp16", "bf16"))
+        runtime = choose_runtime(device, settings, harmless=("fp16", "bf16"), fuses=True)
         return Network(Detr(model, runtime), runtime, recorder_for(device), takes_mask=True)
 
     if model.config.model_type in ("rt_detr", "rt_detr_v2"):
         fold_batch_norms(model)
-    runtime = choose_runtime(device, settings.precision)
+    runtime = choose_runtime(device, settings)
     runtime.place(model)
 
     def forward(pixels: Tensor) -> Outputs:

@@ -49,11 +49,11 @@ def load(
     if own_pass:
         # Nobody has shown that BF16 keeps a per-token model's accuracy.
         harmless: tuple[Precision, ...] = ("fp16",) if per_token else ("fp16", "bf16")
-        runtime = choose_runtime(device, settings.precision, harmless)
+        runtime = choose_runtime(device, settings, harmless, fuses=True)
         body = Bert(model, runtime, packed=not graphed, per_token=per_token)
         head = bert_head(model, task).to(device)
     else:
-        runtime = choose_runtime(device, settings.precision)
+        runtime = choose_runtime(device, settings)
         body, head = _as_it_is(model, runtime, takes_types=limits.types > 0), nn.Identity()
     classes = config.vocab_size if task == "fill-mask" else config.num_labels
     pad_id = getattr(config, "pad_token_id", None)

@@ -16,8 +16,9 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.tflite_file import OUTPUTS, Graph, Op, read_graph
-from tritonpipe.networks.graphs import Outputs, recorder_for
+from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.network import Network
+from tritonpipe.networks.onnx_engine import fastest
 from tritonpipe.networks.runtime import Runtime, choose_runtime
 
 Bounds = tuple[float, float]
@@ -32,10 +33,9 @@ _HEAD_SCALES = {"y_scale": 10, "x_scale": 10, "h_scale": 5, "w_scale": 5}
 def load(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
 ) -> Network:
-    runtime = choose_runtime(device, settings.precision, harmless=("fp16",))
-    return Network(
-        TranslatedSsd(read_graph(card.source.path), runtime), runtime, recorder_for(device)
-    )
+    runtime = choose_runtime(device, settings, harmless=("fp16",))
+    forward = TranslatedSsd(read_graph(card.source.path), runtime)
+    return fastest(forward, runtime, settings.engine, card.framing.size, card.source.path)
 
 
 class TranslatedSsd:
@@ -93,7 +93,7 @@ class TranslatedSsd:
             case "LOGISTIC":
                 step = torch.sigmoid
             case "RESHAPE":
-                step = lambda value: value.reshape(len(value), *shape[1:])  # noqa: E731
+                step = lambda value: value.reshape(-1, *shape[1:])  # noqa: E731
             case "CONCATENATION":
                 inputs, axis = op.inputs, op.options.Axis()
                 step = _clamped(lambda *values: torch.cat(values, axis), _activation(op))

@@ -17,8 +17,9 @@ from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD300
 from tritonpipe.models.torchvision_zoo import state_dict_file
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.graphs import Outputs, recorder_for
+from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.network import Network
+from tritonpipe.networks.onnx_engine import fastest
 from tritonpipe.networks.runtime import choose_runtime
 
 _CLASS_HEAD = "head.classification_head.module_list.0"
@@ -36,7 +37,7 @@ def load(
         detail = " ".join(str(error).split())[:200]
         raise ModelError(f"{path.name} holds the weights of another network: {detail}") from error
     fold_batch_norms(model.eval())
-    runtime = choose_runtime(device, settings.precision, harmless=("fp16",))
+    runtime = choose_runtime(device, settings, harmless=("fp16",))
     runtime.place(model)
 
     def forward(pixels: Tensor) -> Outputs:
@@ -44,7 +45,7 @@ def load(
             outputs: Outputs = model.head(list(model.backbone(pixels).values()))
         return outputs
 
-    return Network(forward, runtime, recorder_for(device))
+    return fastest(forward, runtime, settings.engine, card.framing.size, path)
 
 
 def _read_state_dict(path: Path) -> dict[str, Tensor]:

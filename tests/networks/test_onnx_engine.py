@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from tritonpipe.networks import onnx_engine
+from tritonpipe.networks.runtime import Runtime
+from tritonpipe.vision.framing import Size
+
+PIXELS = torch.ones(3, 3, 4, 4)
+
+
+@pytest.fixture
+def fastest(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "weights").write_bytes(b"the same file")
+
+    def load(function, engine="auto"):
+        runtime = Runtime(torch.device("cpu"))
+        network = onnx_engine.fastest(
+            lambda pixels: {"out": function(pixels)},
+            runtime,
+            engine,
+            Size(4, 4),
+            tmp_path / "weights",
+        )
+        assert network.forward(PIXELS)["out"].allclose(function(PIXELS))
+        return network.runtime.engine
+
+    return load
+
+
+def test_a_second_start_exports_nothing(fastest, monkeypatch):
+    assert fastest(torch.exp) == "ONNX Runtime"
+    monkeypatch.setattr(torch.onnx, "export", None)
+    assert fastest(torch.exp) == "ONNX Runtime"
+
+
+def test_a_stale_or_damaged_export_is_replaced(fastest, tmp_path):
+    fastest(torch.exp)
+    assert fastest(torch.sigmoid) == "ONNX Runtime"
+    [cached] = tmp_path.glob("tritonpipe/*.onnx")
+    cached.write_bytes(b"junk")
+    assert fastest(torch.sigmoid) == "ONNX Runtime"
+
+
+def test_torch_runs_what_cannot_be_exported_or_if_asked(fastest):
+    assert fastest(torch.special.bessel_j0) == "torch"
+    assert fastest(torch.exp, engine="torch") == "torch"
