@@ -11,7 +11,7 @@ from tritonpipe.cli.results import show_text_result
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
 from tritonpipe.client.ordering import in_order
-from tritonpipe.client.texts import TABLE_SUFFIXES, Columns, Example, read_lines, read_table
+from tritonpipe.client.texts import Columns, Example, read_lines, read_texts
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError
 
@@ -63,10 +63,8 @@ def command(
 def _examples(texts: list[str], file: Path | None, columns: Columns) -> Iterable[Example]:
     if texts and file:
         raise BadParameter("give texts or --file, not both")
-    if file and file.suffix.lower() in TABLE_SUFFIXES:
-        return read_table(file, columns, labelled=False)
     if file and file != Path("-"):
-        return list(read_lines(file.open("rb")))
+        return read_texts(file, columns)
     if texts and texts != ["-"]:
         return [Example(number, text) for number, text in enumerate(texts, 1)]
     if sys.stdin.isatty() and not (texts or file):

@@ -7,10 +7,14 @@ from typer import Argument, Exit, Option
 
 from tritonpipe.cli.connection import CLASSIFIER, connect
 from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
+from tritonpipe.client.client import Client
 from tritonpipe.client.stream.dialects import DIALECTS, DialectName
 from tritonpipe.client.stream.intake import Intake
 from tritonpipe.client.stream.session import Session
 from tritonpipe.client.stream.tokens import Classifier
+
+# A host has its own timeouts, and would rather hear of a lost server than wait for it.
+_RETRY_SECONDS = 5
 
 
 def command(
@@ -26,7 +30,10 @@ def command(
     """Answer token requests from another program, in order, on stdout."""
     named = source and source != Path("-")
     intake = Intake(os.open(str(source), os.O_RDONLY) if named else sys.stdin.fileno())
-    with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
+    with (
+        connect(CLASSIFIER, url, spec, model, api_key) as (found, name),
+        Client(found.url, api_key=api_key, retry_for=_RETRY_SECONDS) as client,
+    ):
         try:
             failed = Session(Classifier(client, name), DIALECTS[dialect], intake).run(sys.stdout)
         except BrokenPipeError:  # The host has heard enough.

@@ -11,7 +11,7 @@ from pathlib import Path
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.textfile import read_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 _TEXT_NAMES = ("text", "sentence", "sentence1", "review", "content", "query", "premise")
 _PAIR_NAMES = ("text_pair", "sentence2", "passage", "hypothesis")
@@ -45,6 +45,13 @@ def read_lines(stream: io.BufferedReader) -> Iterator[Example]:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 yield Example(number, line.rstrip("\n"))
+
+
+def read_texts(path: Path, columns: Columns) -> list[Example]:
+    """A table, if its name says so, or else one text a line."""
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return read_table(path, columns, labelled=False)
+    return list(read_lines(path.open("rb")))
 
 
 def read_table(path: Path, columns: Columns, *, labelled: bool) -> list[Example]:

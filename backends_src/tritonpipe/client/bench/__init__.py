@@ -1,0 +1,1 @@
+"""A load generator, and what Triton's statistics say of the load."""
