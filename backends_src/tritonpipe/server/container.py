@@ -1,0 +1,151 @@
+"""Runs our image, and removes its container afterwards."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import urllib3
+
+from tritonpipe.contract import image
+from tritonpipe.contract.access import API_KEY_VARIABLE
+from tritonpipe.errors import ServerError
+from tritonpipe.server.addresses import Addresses
+
+_WEIGHTS_VOLUME = "tritonpipe_weights"  # Compose's too, so that weights are downloaded once.
+_PASSED_ON = ("HF_TOKEN", "HF_HUB_OFFLINE")
+
+
+class Container:
+    def __init__(self, running: Any, addresses: Addresses, show: Callable[[str], None]) -> None:
+        self.addresses = addresses
+        self._running, self._show = running, show
+        self._last_lines: deque[str] = deque(maxlen=5)
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
+        self._reader.start()
+
+    def check_alive(self) -> None:
+        from tritonpipe.server.engine import engine_errors
+
+        with engine_errors("find the container"):
+            self._running.reload()
+        if not (state := self._running.attrs["State"])["Running"]:
+            self.finish_log()
+            how = "ran out of memory" if state.get("OOMKilled") else "stopped"
+            words = f"the container {how}, with exit status {state['ExitCode']}"
+            raise ServerError("\n".join([words, *self._last_lines]))
+
+    def wait_until_ready(self) -> None:
+        """With no deadline, for the first start downloads weights. A failed start exits."""
+        while True:
+            self.check_alive()
+            with suppress(urllib3.exceptions.HTTPError):
+                url = self.addresses.http_url + image.READY_ROUTE
+                if urllib3.request("GET", url, retries=False, timeout=2).status == 200:
+                    return
+            time.sleep(0.2)
+
+    def finish_log(self) -> None:
+        self._reader.join(2)
+
+    def _read_log(self) -> None:
+        unfinished = b""
+        with suppress(OSError, urllib3.exceptions.HTTPError):  # `check_alive` says why.
+            for chunk in self._running.logs(stream=True, follow=True):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    self._take(line)
+        self._take(unfinished)
+
+    def _take(self, line: bytes) -> None:
+        if text := line.decode(errors="replace").rstrip():
+            self._last_lines.append(text)
+            self._show(f"container | {text}")
+
+
+@contextmanager
+def serve_container(
+    repository: Path,
+    models_root: Path,
+    addresses: Addresses,
+    *,
+    api_key: str | None,
+    gpu: bool,
+    show: Callable[[str], None],
+) -> Iterator[Container]:
+    """A ready server. On the way out, open requests finish, unless that is interrupted too."""
+    from tritonpipe.server.engine import docker_engine, engine_errors, provide_image
+
+    with docker_engine() as engine:
+        addresses.reserved()  # A port that is taken should not come to light after a long build.
+        name = provide_image(engine, show)
+        addresses = addresses.reserved()
+        with engine_errors("create the container"):
+            created = engine.containers.create(
+                name,
+                mounts=_mounts(repository, models_root),
+                environment=_environment(api_key),
+                **_listening(addresses),
+                **_resources(gpu),
+            )
+        try:
+            with engine_errors("start the container"):
+                created.start()
+            container = Container(created, addresses, show)
+            container.wait_until_ready()
+            try:
+                yield container
+            finally:
+                with suppress(OSError):  # The removal reports an engine that is gone.
+                    created.stop(timeout=image.STOP_SECONDS)
+                    container.finish_log()
+        finally:
+            with engine_errors(f"remove the container {created.name}"):
+                _remove(created)
+
+
+def _remove(created: Any) -> None:
+    try:
+        created.remove(force=True)
+    except OSError as error:
+        if getattr(error, "status_code", None) != 404:  # Someone else has removed it.
+            raise
+
+
+def _listening(addresses: Addresses) -> dict[str, Any]:
+    """The ports are the same inside and out, so the addresses in the container's log are true."""
+    ports = {"http": addresses.http, "grpc": addresses.grpc, "metrics": addresses.metrics}
+    return {
+        "name": f"tritonpipe-{addresses.host}-{addresses.http}",
+        "command": [*image.serve_arguments(), *(f"--{k}-port={v}" for k, v in ports.items())],
+        "ports": {f"{port}/tcp": (addresses.host, port) for port in ports.values()},
+    }
+
+
+def _mounts(repository: Path, models_root: Path) -> list[dict[str, Any]]:
+    folders = {image.REPOSITORY_PATH: repository, image.MODELS_PATH: models_root}
+    return [
+        {"Type": "volume", "Source": _WEIGHTS_VOLUME, "Target": image.CACHE_PATH},
+        *(
+            {"Type": "bind", "Source": str(folder.resolve()), "Target": target, "ReadOnly": True}
+            for target, folder in folders.items()
+        ),
+    ]
+
+
+def _environment(api_key: str | None) -> dict[str, str]:
+    variables = {name: os.environ.get(name) for name in _PASSED_ON} | {API_KEY_VARIABLE: api_key}
+    return {name: value for name, value in variables.items() if value}
+
+
+def _resources(gpu: bool) -> dict[str, Any]:
+    limits = {"memlock": -1, "stack": 64 * 2**20}  # As NVIDIA advises.
+    return {
+        "shm_size": f"{image.SHARED_MEMORY_GIB}g",
+        "ulimits": [{"name": name, "soft": n, "hard": n} for name, n in limits.items()],
+        "device_requests": [{"count": -1, "capabilities": [["gpu"]]}] if gpu else None,
+    }
