@@ -4,7 +4,8 @@ FROM ${TRITON_IMAGE}
 # Triton's Python backend uses the image's own Python, so the stages go into that.
 COPY pyproject.toml README.md LICENSE /tmp/tritonpipe/
 COPY backends_src /tmp/tritonpipe/backends_src
-RUN python3 -m pip install --no-cache-dir --break-system-packages "/tmp/tritonpipe[stages,onnx]" \
+RUN python3 -m pip install --no-cache-dir --break-system-packages \
+        "/tmp/tritonpipe[stages,onnx,console]" \
     && rm -r /tmp/tritonpipe
 
 # A new volume takes its owner from the folder that it covers.
@@ -12,12 +13,10 @@ RUN mkdir /cache && chown triton-server /cache
 ENV HF_HOME=/cache/huggingface \
     XDG_CACHE_HOME=/cache \
     TRITONPIPE_MODELS=/models \
-    OPENBLAS_NUM_THREADS=1
+    TRITONPIPE_TRITON=/opt/tritonserver
 USER triton-server
 
 EXPOSE 8000 8001 8002
-CMD ["tritonserver", \
-     "--model-repository=/model_repository", \
-     "--model-control-mode=none", \
-     "--disable-auto-complete-config", \
-     "--http-max-input-size=134217728"]
+# `serve` checks the repository, runs the image's own Triton, and restarts it when a stage fails.
+ENTRYPOINT ["tritonpipe"]
+CMD ["serve", "--repo", "/model_repository", "--host", "0.0.0.0"]

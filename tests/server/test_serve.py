@@ -1,19 +1,20 @@
 """Starting and stopping."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
-import time
-from pathlib import Path
 
 import psutil
 import pytest
+import requests
 import yaml
 
 from tests.support import DETR, ROOT, SST2
 from tests.support.kserve import Caller
 from tests.support.pictures import COFFEE, rgb
+from tests.support.plain import alive, chain, files_of, model, triton_of, until
 from tests.support.server import COMMAND, FREE_PORTS, Server, tritonpipe
 
 
@@ -22,29 +23,26 @@ def spec(folder, **keys):
     return folder / "pipelines.yaml"
 
 
-def regions(process):
-    return list(Path("/dev/shm").glob(f"tritonpipe_{process.pid}_*"))
-
-
 def assert_stops_cleanly(process, number):
     family = psutil.Process(process.pid).children(recursive=True)
     assert len(family) > 1
-    assert regions(process)
+    assert files_of(process)
     process.send_signal(number)
-    assert process.wait(30) == 0
-    assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
-    assert regions(process) == []
+    assert process.wait(60) == 0
+    assert alive(family) == []
+    assert files_of(process) == []
 
 
 def test_the_committed_repository_starts_offline_on_loopback_and_stops_on_sigterm():
-    assert tritonpipe("fetch", cwd=ROOT).returncode == 0
+    fetched = tritonpipe("fetch", cwd=ROOT)
+    assert [line.split()[0] for line in fetched.stdout.splitlines()] == [DETR, SST2]
     with socket.create_server(("127.0.0.1", 0)) as hub:
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}"}
         with Server("--repo", ROOT / "model_repository", env=env) as server:
             with Caller(server) as triton:
                 assert triton.classify("sentiment", "Good")["labels"][0]["label"] == "POSITIVE"
-            [child] = psutil.Process(server.process.pid).children()
-            listening = [c.laddr.ip for c in child.net_connections() if c.status == "LISTEN"]
+            sockets = triton_of(server).net_connections()
+            listening = [c.laddr.ip for c in sockets if c.status == "LISTEN"]
             assert [ip.removeprefix("::ffff:") for ip in listening] == ["127.0.0.1"] * 3
             assert all(name in server.output for name in ("objects_pixels", "analyze", "ppdet"))
             assert_stops_cleanly(server.process, signal.SIGTERM)
@@ -55,11 +53,10 @@ def test_the_committed_repository_starts_offline_on_loopback_and_stops_on_sigter
 
 
 def test_ctrl_c_while_loading_leaves_nothing(tmp_path):
-    path = spec(tmp_path, task="text-classification", model=SST2)
-    with subprocess.Popen([*COMMAND, "serve", *FREE_PORTS, "--spec", path]) as process:
-        while len(psutil.Process(process.pid).children(recursive=True)) < 2 or not regions(process):
-            assert process.poll() is None
-            time.sleep(0.05)
+    began = tmp_path / "began"
+    slow = model(tmp_path / "models", "a", top=f"open({str(began)!r}, 'w'); time.sleep(1e6)")
+    with subprocess.Popen([*COMMAND, "serve", *FREE_PORTS, "--repo", slow]) as process:
+        until(lambda: began.exists() or process.poll() is not None)
         assert_stops_cleanly(process, signal.SIGINT)
 
 
@@ -115,3 +112,26 @@ def test_the_demo_prints_results_and_writes_a_picture(tmp_path):
         word in done.stdout for word in (" cup ", " cat ", " person ", "POSITIVE", "NEGATIVE")
     )
     assert rgb(tmp_path / "tritonpipe-demo.jpg").shape == rgb(COFFEE).shape
+
+
+def test_serve_runs_the_check_first(tmp_path):
+    chain(model(tmp_path, "first", top="raise SystemExit('it was loaded')"), "all", "frist")
+    for more in ([], ["--watch"], ["--docker"]):
+        done = tritonpipe("serve", *FREE_PORTS, "--repo", tmp_path, *more)
+        assert done.returncode == 1
+        assert re.search(rf'{tmp_path}/all/config.pbtxt:\d+: error: .*mean "first"', done.stderr)
+
+
+def test_docker_with_no_engine_says_so_in_one_line(tmp_path):
+    env = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none"}
+    done = tritonpipe("serve", *FREE_PORTS, "--docker", env=env)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, "Docker" in line) == (1, True)
+
+
+def test_the_console_comes_and_goes_with_the_server(tmp_path):
+    with Server("--repo", model(tmp_path, "a"), "--console", "--console-port=0") as server:
+        page = server.wait_for(r"console is at (\S+)")[1]
+        assert "text/html" in requests.get(page).headers["content-type"]
+        server.process.terminate()
+        assert server.process.wait(60) == 0

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "tritonpipe"]
@@ -26,8 +27,8 @@ def tritonpipe(*arguments, **options):
 class Server:
     """`tritonpipe serve` on free ports, ready once the `with` block starts."""
 
-    def __init__(self, *arguments, env=None):
-        self._command = [*COMMAND, "serve", *FREE_PORTS, *map(str, arguments)]
+    def __init__(self, *arguments, env=None, wrapper=()):
+        self._command = [*wrapper, *COMMAND, "serve", *FREE_PORTS, *map(str, arguments)]
         self._env = os.environ | (env or {})
 
     def __enter__(self):
@@ -42,19 +43,27 @@ class Server:
             raise
         self.http, self.grpc, self.metrics = ready.groups()
         self.url = f"http://{self.http}"
+        self.urls = [self.url, f"grpc://{self.grpc}"]
         return self
 
     def __exit__(self, *exception):
-        for _ in range(2):  # The second one skips the wait for idle connections.
-            if self.process.poll() is None:
-                self.process.send_signal(signal.SIGINT)
-                time.sleep(0.5)
-        self.process.wait(30)
+        for seconds in (0.5, 60):  # The second one skips the wait for idle connections.
+            self.process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(seconds)
+        assert self.process.poll() is not None, self.output
         self._folder.cleanup()
 
     @property
     def output(self):
         return self._log.read_text()
+
+    def after(self, action, pattern):
+        """Do something, and wait for the server to say `pattern` about it."""
+        mark = len(self.output)
+        action()
+        self.wait_for(pattern, after=mark)
+        return self.output[mark:]
 
     def wait_for(self, pattern, seconds=120, after=0):
         deadline = time.monotonic() + seconds

@@ -1,19 +1,32 @@
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import TypeAdapter, ValidationError
 from typer import BadParameter, Option
 
-from tritonpipe.cli.flags import SpecFile
+from tritonpipe.cli.flags import ApiKey, SpecFile
 from tritonpipe.cli.terminal import out, say, table
 from tritonpipe.client.client import Client
+from tritonpipe.console import DEFAULT_PORT, open_console
+from tritonpipe.contract.keys import clean_key
 from tritonpipe.contract.values import explain
+from tritonpipe.errors import ConfigError, Unavailable
 from tritonpipe.repository.spec import Device
 from tritonpipe.repository.spec_file import find_spec
 from tritonpipe.server.addresses import Addresses
-from tritonpipe.server.serving import Serving, serve_repository, serve_spec
+from tritonpipe.server.container import Container
+from tritonpipe.server.editions import RepositorySource, SpecSource
+from tritonpipe.server.launch import HANG_SECONDS
+from tritonpipe.server.serving import (
+    Serving,
+    serve_in_docker,
+    serve_repository,
+    serve_spec,
+    serve_watching,
+)
+from tritonpipe.server.supervisor import Triton
 
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -28,23 +41,57 @@ def command(
     device: Annotated[
         str | None, Option(help="auto, cpu, cuda or cuda:N, for all networks.")
     ] = None,
+    watch: Annotated[
+        bool, Option("--watch", help="Reload the models that an edit changes.")
+    ] = False,
+    docker: Annotated[bool, Option("--docker", help="Build our image, and serve from it.")] = False,
+    console: Annotated[bool, Option("--console", help="Serve the web page too.")] = False,
+    console_port: Port = DEFAULT_PORT,
+    api_key: ApiKey = None,
+    hang_after: Annotated[
+        float,
+        Option(min=0, help="Restart after this many seconds with no sign of life; 0 for never."),
+    ] = HANG_SECONDS,
 ) -> None:
-    """Run Triton until Ctrl-C."""
+    """Run Triton until Ctrl-C, and restart it if it fails."""
     if spec and repo:
         raise BadParameter("give --spec or --repo, not both")
+    if docker and (watch or hang_after != HANG_SECONDS):
+        raise BadParameter("--watch and --hang-after do not go with --docker")
     try:
         device = device and TypeAdapter(Device).validate_python(device)
     except ValidationError as error:
         raise BadParameter(explain(error.errors()[0]), param_hint="--device") from None
     if repo and device not in (None, "auto", "cpu"):
         raise BadParameter("a repository's configs choose its GPUs", param_hint="--device")
+    try:
+        api_key = None if api_key is None else clean_key(api_key)
+    except ConfigError as error:
+        raise BadParameter(str(error), param_hint="--api-key") from None
 
-    serving = Serving(Addresses(host, http_port, grpc_port, metrics_port), device, show=say)
-    server = serve_repository(repo, serving) if repo else serve_spec(find_spec(spec), serving)
-    say("Starting Triton…")
-    with suppress(KeyboardInterrupt), server as triton:
-        _announce(triton.addresses)
+    addresses = Addresses(host, http_port, grpc_port, metrics_port)
+    serving = Serving(addresses, device, show=say, api_key=api_key, hang_after=hang_after)
+    server: AbstractContextManager[Triton | Container]
+    if docker:
+        server = serve_in_docker(repo or find_spec(spec), serving)
+    elif watch:
+        source = RepositorySource(repo) if repo else SpecSource(spec, device)
+        server = serve_watching(source, serving)
+    else:
+        server = serve_repository(repo, serving) if repo else serve_spec(find_spec(spec), serving)
+    if not docker:
+        say("Starting Triton…")
+    with suppress(KeyboardInterrupt), server as triton, ExitStack() as stack:
+        at = triton.addresses
+        if console:
+            page = open_console(at.http_url, at.metrics_url, port=console_port, api_key=api_key)
+            out.print(
+                f"The console is at {stack.enter_context(page)}", style="bold", soft_wrap=True
+            )
         with suppress(KeyboardInterrupt):
+            # A stage that dies at once is the supervisor's to report.
+            with suppress(Unavailable):
+                _announce(at)
             while True:
                 triton.check_alive()
                 time.sleep(0.2)

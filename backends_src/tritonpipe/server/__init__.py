@@ -1,1 +1,1 @@
-"""Starts and stops Triton."""
+"""Starts, supervises, reloads and stops Triton."""

@@ -1,6 +1,7 @@
 """Where a server listens."""
 
 import errno
+import ipaddress
 import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -28,6 +29,10 @@ class Addresses:
     @property
     def metrics_url(self) -> str:
         return f"http://{self._reachable}:{self.metrics}/metrics"
+
+    @property
+    def loopback(self) -> bool:
+        return ipaddress.ip_address(socket.gethostbyname(self.host)).is_loopback
 
     @property
     def _reachable(self) -> str:

@@ -1,27 +1,62 @@
-"""The `tritonserver` inside NVIDIA's pytriton wheel, and what it needs in order to run."""
+"""The `tritonserver` to run, and what it needs: the container's own, or the embedded one."""
 
 import os
 import platform
 import shutil
+import subprocess
 import sys
 import sysconfig
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import ClassVar
 
+from tritonpipe.contract.settings import Limits
 from tritonpipe.errors import ConfigError
+from tritonpipe.server.stubs import STUB_PROGRAM
 
-_STUB = "triton_python_backend_stub"
+HOME_VARIABLE = "TRITONPIPE_TRITON"
+_BODY_LIMIT = "--http-max-input-size"
 
 
 @dataclass(frozen=True)
 class Installation:
+    """Laid out as in NVIDIA's container."""
+
     home: Path
+    embedded: ClassVar[bool] = False
 
     @property
     def binary(self) -> Path:
         return self.home / "bin" / "tritonserver"
+
+    def command(self, scratch: Path) -> list[str]:
+        command = [str(self.binary), f"--backend-directory={self.home / 'backends'}"]
+        # Releases before 25.06 would refuse the option.
+        usage = subprocess.run([self.binary, "--help"], capture_output=True, text=True)
+        if _BODY_LIMIT in usage.stdout + usage.stderr:
+            command.append(f"{_BODY_LIMIT}={Limits().max_request_bytes}")
+        return command
+
+    def environment(self) -> dict[str, str]:
+        return {
+            # The stages' BLAS and tokenizers scale by instances; torch is given its threads.
+            "OPENBLAS_NUM_THREADS": "1",
+            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            **os.environ,
+        }
+
+
+class Embedded(Installation):
+    """The one inside NVIDIA's pytriton wheel."""
+
+    embedded = True
+
+    def command(self, scratch: Path) -> list[str]:
+        self.lay_out_backends(scratch)
+        return [str(self.binary), f"--backend-directory={scratch}"]
 
     def lay_out_backends(self, folder: Path) -> None:
         """The wheel has a stub for each Python; a backend folder must hold just ours."""
@@ -29,19 +64,14 @@ class Installation:
         for entry in (self.home / "backends" / "python").iterdir():
             (folder / "python" / entry.name).symlink_to(entry)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        shutil.copy(self.home / "python_backend_stubs" / python / _STUB, folder / "python")
+        shutil.copy(self.home / "python_backend_stubs" / python / STUB_PROGRAM, folder / "python")
 
     def environment(self) -> dict[str, str]:
         libraries = [
             sysconfig.get_config_var("LIBDIR"),
             self.home.parents[1] / "nvidia_pytriton.libs",
         ]
-        return {
-            # The stages' BLAS and tokenizers scale by instances; torch is given its threads.
-            "OPENBLAS_NUM_THREADS": "1",
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            **os.environ,
+        return super().environment() | {
             "LD_LIBRARY_PATH": _in_front("LD_LIBRARY_PATH", *libraries),
             # The stub finds its packages through the python3 on PATH, and ignores PYTHONPATH.
             "PATH": _in_front("PATH", Path(sys.executable).parent),
@@ -49,6 +79,15 @@ class Installation:
 
 
 def find_installation() -> Installation:
+    if not (home := os.environ.get(HOME_VARIABLE)):
+        return _find_embedded()
+    installation = Installation(Path(home).absolute())
+    if not installation.binary.is_file():
+        raise ConfigError(f"{HOME_VARIABLE} is set, but there is no {installation.binary}")
+    return installation
+
+
+def _find_embedded() -> Embedded:
     libc, libc_version = platform.libc_ver()
     recent_glibc = libc == "glibc" and tuple(map(int, libc_version.split(".")[:2])) >= (2, 35)
     if sys.platform != "linux" or not recent_glibc or sys.version_info >= (3, 13):
@@ -63,7 +102,7 @@ def find_installation() -> Installation:
         raise ConfigError(
             "the embedded Triton returns empty tensors under numpy 2; run: pip install 'numpy<2'"
         )
-    return Installation(Path(package.origin).parent / "tritonserver")
+    return Embedded(Path(package.origin).parent / "tritonserver")
 
 
 def _in_front(variable: str, *folders: object) -> str:

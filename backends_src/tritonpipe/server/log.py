@@ -11,48 +11,62 @@ from tritonpipe.errors import LOG_MARK
 
 _ENTRY = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] (.*)")
 _FAILED = re.compile(
-    r"failed to load '(.+?)' version \d+: (?:[\w ]+: )?(?:TritonModelException: )?(.*)", re.S
+    r"(?:failed to load|load failed for model) '(.+?)':? version \d+(?: is at \w+ state)?: "
+    r"(?:[\w ]+: )?(?:TritonModelException: )?(.*)",
+    re.S,
 )
 # Triton reports these on every machine that has no GPU.
 _HARMLESS = re.compile(
     r"CUDA driver|cudaDeviceGetAttribute|DCGM|NVML|pinned (system )?memory|CUDA memory pool"
     r"|CudaDriverHelper|CUDA-capable|GPU metrics|CUDA devices"
 )
+# The failure of the whole model follows, with the same cause.
+_REPEATED = "ERROR: Failed to create instance"
+# Triton's tables, and the frames of Python's importer.
+_CLUTTER = re.compile(r"$|[+|]|\s*<frozen importlib")
 
 
 class Log:
-    def __init__(self, lines: Iterable[str], show: Callable[[str], None]) -> None:
+    def __init__(
+        self, lines: Iterable[str], show: Callable[[str], None], hidden: Iterable[str] = ()
+    ) -> None:
         self.live = False
         """While false, errors are only kept: they will be the cause of a failed start."""
         self.load_failed = threading.Event()
-        self._show = show
+        self._show, self._hidden = show, list(hidden)
         self._errors: deque[str] = deque(maxlen=6)
         self._other: deque[str] = deque(maxlen=6)
         self._reader = threading.Thread(target=self._read, args=(lines,), daemon=True)
         self._reader.start()
 
-    def cause(self) -> str:
-        """The last errors, once Triton has gone."""
+    def cause(self, seen: str) -> str:
+        """The last errors, once Triton has gone; with none, what was `seen` from outside."""
         self._reader.join(timeout=2)
-        return "\n".join(dict.fromkeys(self._errors or self._other))
+        return "\n".join(dict.fromkeys(self._errors or [*self._other, seen]))
 
     def _read(self, lines: Iterable[str]) -> None:
         for line in lines:
             # Triton blocks when nobody reads its output, so nothing may end this loop.
             with suppress(OSError):
-                self._take(line.rstrip())
+                self._take(self._without_keys(line.rstrip()))
+
+    def _without_keys(self, line: str) -> str:
+        """Triton quotes an option that it refuses, and the keys are in its options."""
+        for key in self._hidden:
+            line = line.replace(f"key={key}", "key=…")
+        return line
 
     def _take(self, line: str) -> None:
         entry = _ENTRY.match(line)
         level, message = (entry[1], _unescaped(entry[2])) if entry else ("", line)
         if message.startswith(LOG_MARK):
             self._show(message.removeprefix(LOG_MARK).strip())
-        elif failed := _FAILED.match(message):
-            self._error(f"{failed[1]}: {_without_traceback(failed[2])}")
+        elif failure := load_failure(message):
+            self._errors.append(failure)  # Whoever asked for the load reports it.
             self.load_failed.set()
-        elif level == "E" and not _HARMLESS.search(message):
+        elif level == "E" and not _HARMLESS.search(message) and not message.startswith(_REPEATED):
             self._error(message)
-        elif not level and line and line[0] not in "+|":  # Prints, but not Triton's tables.
+        elif not level and not _CLUTTER.match(line):  # A model's own prints.
             self._other.append(line)
             if self.live:
                 self._show(line)
@@ -69,5 +83,7 @@ def _unescaped(message: str) -> str:
     return message
 
 
-def _without_traceback(message: str) -> str:
-    return message.partition("\n\nAt:")[0].strip()
+def load_failure(message: str) -> str | None:
+    """The model and the cause, if the message tells of a failed load."""
+    failed = _FAILED.match(message)
+    return failed and f"{failed[1]}: " + failed[2].partition("\n\nAt:")[0].strip("; \n")

@@ -1,24 +1,30 @@
-"""Serves a spec or a repository: weights first, then Triton."""
+"""Serves a spec or a repository: the check and the weights first, then Triton."""
 
-import tempfile
+import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tritonpipe.contract.values import unknown
-from tritonpipe.errors import ConfigError
+from tritonpipe.contract.keys import clean_key
 from tritonpipe.machine import cores
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.fit import Fit
-from tritonpipe.repository.reading import read_repository, with_members
+from tritonpipe.repository.reading import StoredModel
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec import Spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS, Addresses
-from tritonpipe.server.embedded import Launch, Triton, embedded_triton
+from tritonpipe.server.container import Container, serve_container
+from tritonpipe.server.editions import Source
 from tritonpipe.server.installation import find_installation
-from tritonpipe.server.weights import fetch_weights
+from tritonpipe.server.launch import HANG_SECONDS, Launch
+from tritonpipe.server.leftovers import scratch_folder
+from tritonpipe.server.preflight import check_first, needs_completing, preflight
+from tritonpipe.server.supervisor import Triton, supervised_triton
+from tritonpipe.server.switching import without_stand_ins
+from tritonpipe.server.watching import Watcher
 
 
 @dataclass(frozen=True)
@@ -28,13 +34,16 @@ class Serving:
     only: Sequence[str] = ()
     """The models to load, with those that they need; empty for all."""
     show: Callable[[str], None] = field(default=lambda line: None)
+    api_key: str | None = field(default=None, repr=False)
+    hang_after: float = HANG_SECONDS
+    """Seconds with no sign of life that make a hang; 0 for never."""
 
 
 @contextmanager
 def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
     """The spec's repository, fitted to this machine, in a temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="tritonpipe-") as scratch:
-        repository = Path(scratch) / "model_repository"
+    with scratch_folder() as scratch:
+        repository = scratch / "model_repository"
         write(render(spec, Fit(cores(), device)), repository)
         yield repository
 
@@ -57,24 +66,81 @@ def serve_repository(repository: Path, serving: Serving) -> Iterator[Triton]:
 
 
 @contextmanager
-def _serve(repository: Path, root: Path, serving: Serving) -> Iterator[Triton]:
-    # These take no time, so they should not fail after a long download.
-    find_installation()
-    serving.addresses.reserved()
+def serve_watching(source: Source, serving: Serving) -> Iterator[Triton]:
+    """Serve all of a source's models, and reload those that an edit changes."""
+    _check_host(serving)
+    with scratch_folder() as scratch:
+        watcher = Watcher(source, scratch, serving.show)
+        launch = _launch(watcher.live, list(watcher.edition.models.values()), source.root, serving)
+        launch = replace(launch, models=(), reloads=True)
+        stopping = threading.Event()
+        with supervised_triton(
+            launch, lambda line: serving.show(without_stand_ins(line))
+        ) as triton:
+            threading.Thread(target=watcher.follow, args=(triton, stopping), daemon=True).start()
+            try:
+                yield triton
+            finally:
+                stopping.set()
 
-    stored = read_repository(repository)
-    if missing := [name for name in serving.only if name not in stored]:
-        raise ConfigError(unknown("model", missing[0], stored))
-    models = with_members(serving.only or stored, stored)
-    fetch_weights(models, root)
-    launch = Launch(
+
+@contextmanager
+def serve_in_docker(source: Spec | Path, serving: Serving) -> Iterator[Container]:
+    """Serve a spec or a repository from our image, which fetches weights into its own volume."""
+    device = serving.device or "auto"
+    with ExitStack() as stack:
+        if isinstance(source, Path):
+            repository, folder = source, source.resolve().parent
+        else:
+            repository = stack.enter_context(runtime_copy(source, serving.device))
+            folder = source.folder
+        check_first(repository, serving.show)
+        yield stack.enter_context(
+            serve_container(
+                repository,
+                models_root(default=folder),
+                serving.addresses,
+                api_key=serving.api_key,
+                gpu=bool(shutil.which("nvidia-smi")) if device == "auto" else device != "cpu",
+                show=serving.show,
+            )
+        )
+
+
+@contextmanager
+def _serve(repository: Path, root: Path, serving: Serving) -> Iterator[Triton]:
+    _check_host(serving)
+    models = preflight(repository, root, serving.show, serving.only)
+    with supervised_triton(_launch(repository, models, root, serving), serving.show) as triton:
+        yield triton
+
+
+def _check_host(serving: Serving) -> None:
+    """These take no time, so they should not fail after a long download."""
+    installation = find_installation()
+    if serving.addresses.reserved().loopback:
+        return
+    host = serving.addresses.host
+    if installation.embedded:
+        serving.show(
+            f"warning: {host} is open to other machines, and the embedded Triton is an old "
+            "release, meant for local use. Deploy the container: `tritonpipe serve --docker`, or "
+            "`docker compose up`."
+        )
+    if not serving.api_key:
+        serving.show(f"There is no --api-key, so all who can reach {host} can run inference.")
+
+
+def _launch(
+    repository: Path, models: Sequence[StoredModel], root: Path, serving: Serving
+) -> Launch:
+    return Launch(
         repository,
         [model.name for model in models],
         root,
-        serving.addresses,
+        serving.addresses.reserved(),
         cpu_only=serving.device == "cpu",
-        # It costs each model a process start, and ours have nothing to complete.
-        auto_complete=not all(model.stage or model.members for model in models),
+        auto_complete=any(map(needs_completing, models)),
+        hang_after=serving.hang_after,
+        api_key=clean_key(serving.api_key) if serving.api_key else None,
     )
-    with embedded_triton(launch, serving.show) as triton:
-        yield triton

@@ -1,0 +1,44 @@
+"""All that can be found wrong with a repository before Triton is given it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tritonpipe.contract.values import unknown
+from tritonpipe.errors import ConfigError
+from tritonpipe.repository.check import check_repository
+from tritonpipe.repository.reading import StoredModel, read_repository, with_members
+from tritonpipe.server.weights import fetch_weights
+
+
+def preflight(
+    repository: Path, root: Path, show: Callable[[str], None], only: Sequence[str] = ()
+) -> list[StoredModel]:
+    """The models to load, with their weights fetched."""
+    check_first(repository, show)
+    stored = read_repository(repository)
+    if missing := [name for name in only if name not in stored]:
+        raise ConfigError(unknown("model", missing[0], stored))
+    models = with_members(only or stored, stored)
+    fetch_weights(models, root)
+    return models
+
+
+def check_first(repository: Path, show: Callable[[str], None]) -> None:
+    problems = check_repository(repository)
+    errors = [str(problem) for problem in problems if problem.severity == "error"]
+    for problem in problems:
+        if problem.severity != "error":
+            show(str(problem))
+    if errors:
+        raise ConfigError("\n".join(["the repository does not pass `tritonpipe check`", *errors]))
+
+
+def needs_completing(model: StoredModel) -> bool:
+    """Whether Triton's auto-complete may add to a config. It costs each model a process start."""
+    config = model.config
+    if not (config.name and config.input and config.output):
+        return True
+    if model.members:
+        return bool(config.platform != "ensemble")
+    sources = model.folder.glob("*/**/*.py")
+    return config.backend != "python" or any(b"auto_complete" in p.read_bytes() for p in sources)

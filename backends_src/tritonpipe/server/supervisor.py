@@ -1,0 +1,177 @@
+"""Keeps Triton running.
+
+Any fault restarts the whole server. That closes its ports, so probes and proxies see it at once,
+and it ends every request that was waiting for the dead stage, so none hangs.
+"""
+
+import math
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from tritonpipe.errors import ServerError
+from tritonpipe.server.control import Control
+from tritonpipe.server.health import Fault, Health
+from tritonpipe.server.installation import find_installation
+from tritonpipe.server.launch import GRACE_SECONDS, Launch
+from tritonpipe.server.process import Run, how_it_ended
+
+# A crash loop: one culprit fails this often, and no run between lasts this long.
+_STRIKES, _STEADY_SECONDS = 5, 60
+# At shutdown Triton also waits for idle HTTP connections, which is not worth the whole grace.
+_IDLE_SECONDS = 10
+
+
+class Triton:
+    """A server that has been ready, and is restarted when it fails."""
+
+    def __init__(self, launch: Launch, show: Callable[[str], None]) -> None:
+        self.addresses, self.key = launch.addresses, launch.control_key
+        self.control = Control(launch)
+        self._launch, self._show = launch, show
+        self._installation = find_installation()
+        self._changing = threading.Lock()
+        self._stopping = threading.Event()
+        self._loading_since: float | None = None
+        self._superseded: Callable[[], bool] = lambda: False
+        self._failure: ServerError | None = None
+        self._thread = threading.Thread(target=self._supervise, daemon=True)
+        began = time.monotonic()
+        self._start(math.inf)
+        self._start_limit = 120 + 10 * (time.monotonic() - began)
+        self._thread.start()
+
+    @property
+    def process(self) -> subprocess.Popen[str]:
+        """The present one."""
+        return self._run.process
+
+    def check_alive(self) -> None:
+        """Raises once restarting has been given up."""
+        if self._failure:
+            raise self._failure
+
+    @contextmanager
+    def reloading(self, superseded: Callable[[], bool]) -> Iterator[None]:
+        """A restart waits for this, so that it never finds the repository half changed."""
+        with self._changing:
+            self._superseded = superseded
+            yield
+
+    def load(self, model: str) -> None:
+        self._loading_since, well = time.monotonic(), False
+        try:
+            self.control.load(model)
+            well = True
+        finally:
+            self._loading_since = None
+            self._health.load_ended(well=well)
+
+    def stop(self) -> None:
+        """Lets the requests in flight finish, unless it is interrupted."""
+        try:
+            self._stopping.set()
+            self._thread.join()
+            self._drain()
+        finally:
+            self._run.kill()
+
+    def _start(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._run = run = Run(self._installation, self._launch, self._show)
+        self._health = Health(run, self.control, self._launch.hang_after)
+        try:
+            while not self.control.ready():
+                if trouble := self._start_trouble(deadline):
+                    run.kill()  # It would first finish loading the other models.
+                    raise ServerError(f"Triton could not start:\n{run.log.cause(trouble)}")
+            self._health.load_ended(well=True)
+        except BaseException:
+            run.kill()
+            raise
+        run.log.live = True
+
+    def _start_trouble(self, deadline: float) -> str | None:
+        if self._run.log.load_failed.wait(0.1):
+            return "a model failed to load"
+        if (status := self.process.poll()) is not None:
+            return f"it {how_it_ended(status)}"
+        if time.monotonic() > deadline or self._stopping.is_set():
+            return "it took too long"
+        fault = self._health.load_fault()
+        return fault.message if fault else None
+
+    def _supervise(self) -> None:
+        strikes: Counter[str] = Counter()
+        ready_since = time.monotonic()
+        try:
+            while not self._stopping.wait(0.2):
+                if fault := self._health.fault() or self._load_fault():
+                    if time.monotonic() - ready_since > _STEADY_SECONDS:
+                        strikes.clear()
+                    self._recover(fault, strikes)
+                    ready_since = time.monotonic()
+        except ServerError as error:
+            self._failure = error
+        except Exception as error:
+            self._failure = ServerError(f"can't supervise Triton: {error!r}")
+            self._run.kill()
+
+    def _load_fault(self) -> Fault | None:
+        if (since := self._loading_since) is None:
+            return None
+        # A load that never ends must not keep out the edit that mends it.
+        if time.monotonic() - since > self._launch.hang_after > 0 and self._superseded():
+            for stub in self._health.newcomers():
+                with suppress(ProcessLookupError):
+                    os.kill(stub.pid, signal.SIGKILL)
+        return self._health.load_fault() if self._launch.auto_complete else None
+
+    def _recover(self, fault: Fault, strikes: Counter[str]) -> None:
+        began = time.monotonic()
+        self._run.kill()
+        with self._changing:
+            while True:
+                strikes[fault.culprit] += 1
+                if (count := strikes[fault.culprit]) == _STRIKES:
+                    raise ServerError(
+                        f"crash loop: giving up after {count} failures in a row. {fault.message}"
+                    )
+                self._show(f"{fault.message}\nRestarting Triton…")
+                if self._stopping.wait(count - 1):
+                    return
+                try:
+                    self._start(self._start_limit)
+                    break
+                except ServerError as error:
+                    fault = Fault("the start", str(error))
+                if self._stopping.is_set():
+                    return
+        self._show(f"Triton is ready again, after {time.monotonic() - began:.0f} s.")
+
+    def _drain(self) -> None:
+        self._run.log.live = False
+        self.process.terminate()
+        idle = 0
+        for _ in range(GRACE_SECONDS + 2):
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(1)
+                return
+            idle = 0 if self._health.at_work(1) else idle + 1
+            if idle > _IDLE_SECONDS:
+                return
+
+
+@contextmanager
+def supervised_triton(launch: Launch, show: Callable[[str], None]) -> Iterator[Triton]:
+    """`show` is given the stages' own log lines, Triton's errors, and each fault."""
+    triton = Triton(launch, show)
+    try:
+        yield triton
+    finally:
+        triton.stop()

@@ -1,0 +1,87 @@
+"""Follows a source's files, and has Triton serve each edit that works."""
+
+import shutil
+import threading
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+from tritonpipe.errors import ConfigError, TritonpipeError
+from tritonpipe.server.editions import Edition, Source, Stamp, copy_tree, fingerprint, stamp
+from tritonpipe.server.preflight import needs_completing, preflight
+from tritonpipe.server.supervisor import Triton
+from tritonpipe.server.switching import Switch, without_stand_ins
+
+_LOOK_SECONDS = 0.3
+
+
+class Watcher:
+    def __init__(self, source: Source, scratch: Path, show: Callable[[str], None]) -> None:
+        self._source, self._show = source, show
+        self._folders = (scratch / f"edition{number}" for number in count())
+        self._seen = self._stamps()
+        self.edition = self._next_edition()
+        self.live = scratch / "model_repository"
+        """What Triton reads."""
+        copy_tree(self.edition.folder, self.live)
+        self._completing = any(map(needs_completing, self.edition.models.values()))
+
+    def follow(self, triton: Triton, stopping: threading.Event) -> None:
+        before = self._seen
+        while not stopping.wait(_LOOK_SECONDS):
+            now = self._stamps()
+            # Files that are still changing are being saved.
+            if now == before != self._seen:
+                self._seen = now
+                try:
+                    self._reload(triton)
+                except Exception as error:
+                    if not stopping.is_set():
+                        self._report(error)
+            before = now
+
+    def _reload(self, triton: Triton) -> None:
+        spare = edition = self._next_edition()
+        try:
+            for model in filter(needs_completing, edition.models.values()):
+                if not self._completing:
+                    raise ConfigError(
+                        f"{model.name}: its config is left for Triton to complete; "
+                        "write it out in full, or start serve again"
+                    )
+            switch = Switch(triton, self.live, self.edition, edition)
+            if switch.changed or switch.removed:
+                with triton.reloading(superseded=lambda: self._stamps() != self._seen):
+                    switch.apply()
+            spare, self.edition = self.edition, edition
+        finally:
+            shutil.rmtree(spare.folder)
+        news = {"Reloaded": switch.changed, "Unloaded": switch.removed}
+        lines = [f"{verb} {', '.join(names)}." for verb, names in news.items() if names]
+        self._show(" ".join(lines) or "No model has changed.")
+
+    def _next_edition(self) -> Edition:
+        source, folder = self._source, next(self._folders)
+        try:
+            source.write(folder)
+            found = preflight(folder, source.root, lambda line: self._show(self._own(line, folder)))
+            models = {model.name: model for model in found}
+            prints = {name: fingerprint(model, source.root) for name, model in models.items()}
+            return Edition(folder, models, prints)
+        except (TritonpipeError, OSError) as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise ConfigError(self._own(str(error), folder)) from error
+
+    def _report(self, error: Exception) -> None:
+        cause = str(error) if isinstance(error, TritonpipeError) else repr(error)
+        cause = self._own(without_stand_ins(cause), self.live)
+        self._show(f"error: {cause}\nThe edit was not loaded; the old version goes on serving.")
+
+    def _own(self, message: str, copy: Path) -> str:
+        """With the user's own paths for those of a private copy."""
+        return message.replace(
+            f"{copy}/", "" if self._source.is_rendered else f"{self._source.path}/"
+        )
+
+    def _stamps(self) -> dict[Path, Stamp]:
+        return {path: stamp(path) for path in self._source.files()}

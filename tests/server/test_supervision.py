@@ -1,0 +1,143 @@
+"""Dead and hung stages and servers, and the end of `serve` itself."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.support.plain import (
+    alive,
+    ask,
+    chain,
+    files_of,
+    model,
+    stages_of,
+    triton_of,
+    under_load,
+    until,
+)
+from tests.support.server import FREE_PORTS, Server, tritonpipe
+from tritonpipe import Client, Unavailable
+
+BACK = "ready again"
+
+
+def test_each_stage_and_then_triton_is_killed_under_load_and_every_answer_is_right(tmp_path):
+    model(tmp_path, "double", "2 * x")
+    model(tmp_path, "next", "x + 1")
+    chain(tmp_path, "both", "double", "next")
+
+    def right(client, x):
+        return ask(client, "both", x) == 2 * x + 1
+
+    with Server("--repo", tmp_path) as server:
+        regions = len(files_of(server.process))
+        with under_load(server.urls, right, retry_for=120) as load:
+            for name in ("double", "next"):
+                said = server.after(stages_of(server)[name].kill, BACK)
+                assert f"{name} died: its process was killed by SIGKILL" in said
+                load.wait_for_every_client()
+            orphans = stages_of(server).values()
+            assert "Triton was killed by SIGKILL" in server.after(triton_of(server).kill, BACK)
+            assert alive(orphans) == []
+        assert set(load.outcomes) == {True}
+        assert len(files_of(server.process)) == regions
+
+
+def test_an_idle_server_stops_reporting_ready_when_a_stage_dies(tmp_path):
+    hold = tmp_path / "hold"
+    wait = f"while os.path.exists({str(hold)!r}): time.sleep(0.05)"
+    with Server("--repo", model(tmp_path / "m", "a", top=wait)) as server, Client(server.url) as c:
+        hold.touch()
+        server.after(stages_of(server)["a"].kill, "Restarting")
+        assert not c.ready()
+        server.after(hold.unlink, BACK)
+        assert c.ready()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hangs")
+    model(folder, "silent", first="time.sleep(float(x[0, 0]))")
+    model(
+        folder,
+        "telling",
+        top="from tritonpipe.contract.activity import at_work",
+        first="with at_work(): time.sleep(float(x[0, 0]))",
+    )
+    spin = "end = time.time() + x[0, 0]\n        while time.time() < end: pass"
+    model(folder, "busy", first=spin, config="")
+    with Server("--repo", folder, "--hang-after=2") as running:
+        yield running
+
+
+def test_a_stage_that_is_working_is_left_alone(server):
+    with Client(server.url, retry_for=0) as client, ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda x: ask(client, "busy", x), [5, 0, 0])) == [5, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "requests"), [("telling", 1), ("silent", 20)])
+def test_a_blocked_stage_is_restarted_and_its_requests_end(server, name, requests):
+    with Client(server.url, retry_for=0) as client, ThreadPoolExecutor(requests) as pool:
+        mark = len(server.output)
+        calls = [pool.submit(ask, client, name, 10**6) for _ in range(requests)]
+        server.wait_for(f"(?s){name} is hung: no answer and no CPU use.*{BACK}", after=mark)
+        assert all(isinstance(call.exception(), Unavailable) for call in calls)
+        assert ask(client, name, 0) == 0
+
+
+def test_a_stopped_stage_and_a_stopped_triton_are_restarted(server):
+    assert "busy is hung" in server.after(stages_of(server)["busy"].suspend, BACK)
+    assert "Triton is hung" in server.after(triton_of(server).suspend, BACK)
+
+
+def test_a_crash_loop_ends_serve_with_its_cause(tmp_path):
+    gone = tmp_path / "gone"
+    top = f"assert not os.path.exists({str(gone)!r}), 'the disk is gone'"
+    with Server("--repo", model(tmp_path / "m", "a", top=top)) as server:
+        gone.touch()
+        stages_of(server)["a"].kill()
+        assert server.process.wait(200) == 1
+        assert "the disk is gone" in server.output.partition("error: crash loop")[2]
+        assert "Traceback" not in server.output
+        assert files_of(server.process) == []
+
+
+def test_sigterm_finishes_the_requests_in_flight(tmp_path):
+    began = tmp_path / "began"
+    slow = f"open({str(began)!r}, 'a').write('.'); time.sleep(1.5)"
+    model(tmp_path / "m", "slow", first=slow, config="instance_group { kind: KIND_CPU }")
+    repository = chain(model(tmp_path / "m", "next", "x + 1"), "both", "slow", "next")
+
+    def call(url):
+        with Client(url, retry_for=0) as client:
+            return ask(client, "both", 7)
+
+    with Server("--repo", repository) as server, ThreadPoolExecutor() as pool:
+        answers = pool.map(call, server.urls)
+        until(lambda: began.exists() and began.read_text() == "..")
+        server.process.terminate()
+        assert list(answers) == [8, 8]
+        assert server.process.wait(60) == 0
+
+
+def test_sigkill_leaves_no_triton_and_the_next_start_clears_only_its_files(tmp_path):
+    model(tmp_path, "a")
+    with Server("--repo", tmp_path) as neighbour:
+        kept = files_of(neighbour.process)
+        with Server("--repo", tmp_path) as victim:
+            family = psutil.Process(victim.process.pid).children(recursive=True)
+            assert len(alive(family)) >= 2
+            victim.process.send_signal(signal.SIGKILL)
+            until(lambda: not alive(family))
+        with Server("--repo", tmp_path):
+            assert files_of(victim.process) == []
+            assert kept and all(path.exists() for path in kept)
+
+
+def test_a_model_that_dies_while_triton_completes_its_config_fails_the_start(tmp_path):
+    model(tmp_path, "a", top="os._exit(3)  # auto_complete_config would come next.")
+    done = tritonpipe("serve", *FREE_PORTS, "--repo", tmp_path)
+    assert done.returncode == 1
+    assert "died while loading: its process exited with status 3" in done.stderr
