@@ -1,10 +1,11 @@
+import socketserver
 import time
 from itertools import pairwise
 
 import pytest
 
-from tests.support.cameras import camera
-from tests.support.videos import CYCLE, RATE, number_of, times_in
+from tests.support.cameras import camera, serving
+from tests.support.videos import CYCLE, RATE, make, number_of, times_in, tone_in
 from tritonpipe import InvalidInput
 from tritonpipe.client.video.tally import Tally
 
@@ -43,3 +44,20 @@ def test_a_lost_source_is_reconnected_until_it_stays_away(blind, scheme, tmp_pat
 def test_a_source_that_never_answered_is_not_waited_for(blind):
     with camera("rtsp", lengths=[]) as live, pytest.raises(InvalidInput, match=live.url):
         next(blind.video(live.url))
+
+
+def test_a_silent_source_is_reconnected_with_its_sound_in_step(blind, tmp_path, monkeypatch):
+    class Stalls(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + self.server.stream)
+            while self.request.recv(4096):  # Until the client gives up.
+                pass
+
+    monkeypatch.setattr("tritonpipe.client.video.source._SILENCE", 1)
+    stream, out = make(tmp_path / "a.ts", 50, sound="aac").read_bytes(), tmp_path / "out.mp4"
+    with serving(Stalls, stream=stream) as live:
+        for frame in blind.video(f"http://{live.address}", out=out):
+            if frame.frame >= 90:
+                break
+    assert frame.time > frame.frame / RATE + 0.5
+    assert tone_in(out) == pytest.approx([1, frame.time], abs=0.5)

@@ -1,5 +1,6 @@
 """Decodes on a thread of its own. A recording waits for its consumer; a live source does not."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -81,18 +82,19 @@ class Reader:
 
     def _frames(self, source: Source) -> Generator[Decoded, None, None]:
         while True:
-            last, seen = source.first, time.monotonic()
+            last, origin = source.first, math.inf
             try:
                 with source:
                     for last in source.frames(self._hear):
-                        seen = time.monotonic()
+                        # By the promptest frame, for a decoder gives up its last ones late.
+                        origin = min(origin, time.monotonic() - float(last.time))
                         yield last
             except InvalidInput:
                 if not self._live:
                     raise
             if not self._live or self._closed.is_set():
                 return
-            source = self._reconnect(source, last.time + last.duration, seen)
+            source = self._reconnect(source, last.time + last.duration, origin + last.time)
 
     def _reconnect(self, lost: Source, end: Fraction, seen: float) -> Source:
         """The source again, with its times carried on across the gap."""
