@@ -1,4 +1,5 @@
 # Runs on the CPU. For a GPU, add: -f docker-compose.yml -f docker-compose.gpu.yml
+# For the web console or Prometheus, add: --profile console --profile prometheus
 name: tritonpipe
 
 services:
@@ -6,6 +7,8 @@ services:
     build: .
     image: tritonpipe:local
     restart: unless-stopped
+    environment: &key
+      TRITONPIPE_API_KEY: # guards inference, if it is set in your shell or in .env
     ports:
       - 127.0.0.1:8000:8000 # HTTP
       - 127.0.0.1:8001:8001 # gRPC
@@ -30,5 +33,27 @@ services:
       timeout: 5s
       start_period: 10m # the first start downloads the weights
 
+  console:
+    profiles: [console]
+    image: tritonpipe:local
+    pull_policy: never # the triton service builds it
+    command: [console, --url, "http://triton:8000", --host, 0.0.0.0, --port, "7860"]
+    restart: unless-stopped
+    environment: *key
+    ports:
+      - 127.0.0.1:7860:7860
+    depends_on: [triton]
+
+  prometheus:
+    profiles: [prometheus]
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - metrics:/prometheus
+
 volumes:
   weights:
+  metrics:
