@@ -18,9 +18,10 @@ ALLOWED = {
     "stages": {"contract", "vision", "text", "models", "networks"},
     "repository": {"contract", "vision", "models"},
     "server": {"contract", "models", "repository"},
+    "deploy": {"contract", "models", "repository"},
     "client": {"contract", "vision"},
     "console": {"contract", "vision", "client"},
-    "cli": {"contract", "models", "repository", "server", "client", "console"},
+    "cli": {"contract", "models", "repository", "server", "deploy", "client", "console"},
 }
 
 

@@ -1,0 +1,89 @@
+"""A Deployment with what goes around it, or a KServe InferenceService."""
+
+import re
+
+import yaml
+
+from tritonpipe.deploy.config_map import config_map
+from tritonpipe.deploy.plan import Manifest, Plan
+from tritonpipe.deploy.pod import PORTS, pod_spec
+from tritonpipe.deploy.saving import HEADING
+
+_CPU_PERCENT = 70
+_SCRAPE = {"prometheus.io/scrape": "true", "prometheus.io/port": str(PORTS["metrics"])}
+
+
+def manifests(plan: Plan) -> list[Manifest]:
+    kinds = (_deployment, _service, _disruption_budget, _autoscaler)
+    return [config_map(plan), *(k(plan) for k in ([_kserve] if plan.choices.kserve else kinds))]
+
+
+def to_yaml(documents: list[Manifest]) -> str:
+    return HEADING + yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False)
+
+
+def _deployment(plan: Plan) -> Manifest:
+    ports = [{"name": name, "containerPort": port} for name, port in PORTS.items()]
+    template = {
+        "metadata": {"labels": plan.labels, "annotations": _SCRAPE},
+        "spec": pod_spec(plan, "triton", ports),
+    }
+    # No `replicas`: each apply would undo the autoscaler's work.
+    spec = {"selector": {"matchLabels": plan.labels}, "template": template}
+    return plan.manifest("apps/v1", "Deployment", spec=spec)
+
+
+def _service(plan: Plan) -> Manifest:
+    ports = [{"name": name, "port": port, "targetPort": name} for name, port in PORTS.items()]
+    return plan.manifest("v1", "Service", spec={"selector": plan.labels, "ports": ports})
+
+
+def _disruption_budget(plan: Plan) -> Manifest:
+    spec = {"maxUnavailable": 1, "selector": {"matchLabels": plan.labels}}
+    return plan.manifest("policy/v1", "PodDisruptionBudget", spec=spec)
+
+
+def _autoscaler(plan: Plan) -> Manifest:
+    target = {"type": "Utilization", "averageUtilization": _CPU_PERCENT}
+    spec = {
+        "scaleTargetRef": {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "name": plan.choices.name,
+        },
+        "minReplicas": plan.choices.min_replicas,
+        "maxReplicas": plan.max_replicas,
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+    }
+    return plan.manifest("autoscaling/v2", "HorizontalPodAutoscaler", spec=spec)
+
+
+def _kserve(plan: Plan) -> Manifest:
+    predictor = {
+        "minReplicas": plan.choices.min_replicas,
+        "maxReplicas": plan.max_replicas,
+        "scaleMetric": "cpu",
+        "scaleTarget": _CPU_PERCENT,
+        **pod_spec(plan, "kserve-container", [{"containerPort": PORTS["http"], "protocol": "TCP"}]),
+    }
+    found = plan.manifest(
+        "serving.kserve.io/v1beta1", "InferenceService", spec={"predictor": predictor}
+    )
+    # KServe's other mode, Knative, allows only a part of what a pod may say.
+    mode = {"serving.kserve.io/deploymentMode": "Standard"}
+    found["metadata"]["annotations"] = mode | _SCRAPE
+    return found
+
+
+class _Dumper(yaml.SafeDumper):
+    """For people to read: files as blocks of text, and no anchors."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        if "\n" in value:
+            style = "|"
+        elif tag.endswith(":str") and re.fullmatch(r"[yYnN]|[0-9][0-9a-fA-Fox._-]*", value):
+            style = '"'  # Kubernetes' reader takes more for a boolean or a number than PyYAML does.
+        return super().represent_scalar(tag, value, style)

@@ -1,0 +1,78 @@
+"""One replica: our image, with its probes, resources and volumes."""
+
+from collections.abc import Mapping
+
+from tritonpipe.contract import image
+from tritonpipe.contract.access import API_KEY_VARIABLE
+from tritonpipe.deploy import config_map
+from tritonpipe.deploy.plan import Manifest, Plan
+
+PORTS = {"http": 8000, "grpc": 8001, "metrics": 8002}
+_GPU = "nvidia.com/gpu"
+_DRAIN_SECONDS = 5
+"""For the Service to stop sending requests to a pod that is about to go."""
+
+
+def pod_spec(plan: Plan, container_name: str, ports: list[Manifest]) -> Manifest:
+    shared_memory = {"medium": "Memory", "sizeLimit": f"{image.SHARED_MEMORY_GIB}Gi"}
+    volumes: dict[str, tuple[str, Manifest]] = {
+        "repository": (config_map.MOUNT_PATH, config_map.volume_source(plan)),
+        "shared-memory": ("/dev/shm", {"emptyDir": shared_memory}),
+        "cache": (image.CACHE_PATH, {"emptyDir": {}}),
+    }
+    if plan.models_claim:
+        claim = {"claimName": plan.models_claim, "readOnly": True}
+        volumes["models"] = (image.MODELS_PATH, {"persistentVolumeClaim": claim})
+    container = {
+        "name": container_name,
+        "image": plan.choices.image,
+        "args": image.serve_arguments(config_map.REPOSITORY_PATH),
+        **_key(plan.choices.key_secret),
+        "ports": ports,
+        "resources": _resources(plan),
+        **_probes(),
+        "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(_DRAIN_SECONDS)]}}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes.items()],
+    }
+    tolerations = [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]
+    return {
+        "containers": [container],
+        "terminationGracePeriodSeconds": _DRAIN_SECONDS + image.STOP_SECONDS,
+        "automountServiceAccountToken": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": image.USER_ID,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        **({"tolerations": tolerations} if plan.gpus else {}),
+        "volumes": [{"name": name, **source} for name, (_, source) in volumes.items()],
+    }
+
+
+def _key(secret: str | None) -> Manifest:
+    source = {"secretKeyRef": {"name": secret, "key": "api-key"}}
+    return {"env": [{"name": API_KEY_VARIABLE, "valueFrom": source}]} if secret else {}
+
+
+def _resources(plan: Plan) -> Manifest:
+    # The stages size their thread pools by the CPU limit; with none they would take the node's.
+    amounts = {"cpu": str(plan.choices.cpus), "memory": plan.choices.memory}
+    return {"requests": amounts, "limits": amounts | ({_GPU: str(plan.gpus)} if plan.gpus else {})}
+
+
+def _probes() -> Mapping[str, Manifest]:
+    def probe(route: str, period: int, patience: int) -> Manifest:
+        return {
+            "httpGet": {"path": route, "port": PORTS["http"]},
+            "periodSeconds": period,
+            "timeoutSeconds": period,
+            "failureThreshold": patience // period,
+        }
+
+    return {
+        "startupProbe": probe(image.READY_ROUTE, 5, patience=900),  # It downloads the weights.
+        "readinessProbe": probe(image.READY_ROUTE, 2, patience=4),
+        # `serve` restarts a failed Triton itself, and must be given the time.
+        "livenessProbe": probe(image.LIVE_ROUTE, 10, patience=300),
+    }
