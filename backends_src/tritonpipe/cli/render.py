@@ -5,10 +5,11 @@ from typer import Option
 
 from tritonpipe.cli.terminal import printable, say
 from tritonpipe.errors import ConfigError
+from tritonpipe.repository.changes import pending_changes
 from tritonpipe.repository.reading import DEFAULT_REPOSITORY
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import DEFAULT_NAME, find_spec
-from tritonpipe.repository.writing import pending_changes, write
+from tritonpipe.repository.writing import write
 
 
 def command(
@@ -24,7 +25,11 @@ def command(
     files = render(loaded)
     out = out or loaded.folder / DEFAULT_REPOSITORY
     if not check:
-        changed = {change.model for change in write(files, out, force=force)}
+        changes = write(files, out, force=force)
+        changed = {change.model for change in changes}
+        for change in changes:
+            if change.is_config and change.new is None and (out / change.model).exists():
+                say(f"{out / change.model} is no model now, but has files of yours; move them.")
         say(
             f"Updated {', '.join(sorted(changed))} in {out}."
             if changed
