@@ -189,6 +189,20 @@ class ClassifierSettings(Compute, TextModel):
     """The most logits in the answer to one request."""
 
 
+class StepSettings(Limits):
+    function: FunctionName
+    inputs: Annotated[tuple[str, ...], Field(min_length=1), Listed]
+    """The tensors that the function is called with, in order."""
+    outputs: Annotated[tuple[str, ...], Field(min_length=1), Listed]
+    """The tensors that it returns, in order."""
+    options: Annotated[dict[str, Any], BeforeValidator(_from_json)] = {}
+    """Its keyword arguments."""
+    max_image_bytes: Count = PreprocessSettings.model_fields["max_image_bytes"].default
+    max_image_pixels: Count = PreprocessSettings.model_fields["max_image_pixels"].default
+    max_request_pixels: Count = PreprocessSettings.model_fields["max_request_pixels"].default
+    max_text_bytes: Count = TokenizerSettings.model_fields["max_text_bytes"].default
+
+
 STAGE_SETTINGS: dict[str, type[Settings]] = {
     "preprocess": PreprocessSettings,
     "detector": DetectorSettings,
@@ -202,5 +216,6 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "labels": Model,
     "entities": Model,
     "fillers": Model,
+    "step": StepSettings,
 }
 """By the name of the stage's module in `tritonpipe.stages`."""

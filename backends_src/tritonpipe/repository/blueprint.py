@@ -71,8 +71,13 @@ def stage(
     for key, value in settings.to_parameters().items():
         config.parameters[key].string_value = value
     _schedule(config, scheduling)
-    code = _MODEL_PY.format(module=module, stage=module.title().replace("_", ""))
+    code = _MODEL_PY.format(module=module, stage=class_name(module))
     return Blueprint(about, config, inputs, outputs, {**(files or {}), "1/model.py": code.encode()})
+
+
+def class_name(module: str) -> str:
+    """The stage that a module of `tritonpipe.stages` holds."""
+    return module.title().replace("_", "")
 
 
 def ensemble(

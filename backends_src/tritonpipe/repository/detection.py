@@ -14,6 +14,7 @@ from tritonpipe.contract.settings import (
 from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.spec import DetectionPipeline
+from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import copy_function, copy_labels, portable
 
 _FASTDEPLOY_THRESHOLD = 0.25
@@ -45,18 +46,20 @@ class _Builder:
         *helpers, detector = (
             self._parsed(preprocess) if self._pipeline.parser else [self._detector()]
         )
-        steps = [Step(preprocess), Step(detector), Step(postprocess)]
-        results = t.DETECTION_RESULTS
+        stages = [preprocess, detector, postprocess]
+        custom = custom_steps(
+            name, self._pipeline, [t.IMAGE], t.DETECTION_RESULTS, self._folder, self._fit
+        )
         return [
+            *custom.before,
             preprocess,
             *helpers,
             detector,
             postprocess,
+            *custom.after,
             *self._fastdeploy(preprocess, detector),
-            ensemble(
-                f"{name}_pixels", "RGB pixels to detections.", [t.PIXELS], results, steps, items
-            ),
-            ensemble(name, "Image files to detections.", [t.IMAGE], results, steps, items),
+            custom.around(stages, f"{name}_pixels", "RGB pixels to detections.", [t.PIXELS], items),
+            custom.around(stages, name, "Image files to detections.", [t.IMAGE], items),
         ]
 
     def _preprocess(self) -> Blueprint:

@@ -1,5 +1,6 @@
 """What `pipelines.yaml` may say. A pipeline takes its stages' settings, and those below."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -40,21 +41,43 @@ def _dim(size: int) -> int:
     return size
 
 
-class DeclaredTensor(Settings):
-    name: Annotated[str, matching(r"[\w./:-]+", "letters, digits and `_ . / : -`")]
-    type: Datatype = "FP32"
-    dims: Annotated[tuple[Annotated[int, AfterValidator(_dim)], ...], Field(min_length=1), Listed]
-    """Without the batch dimension; -1 for any size."""
+TensorName = Annotated[str, matching(r"[\w./:-]+", "letters, digits and `_ . / : -`")]
+Dim = Annotated[int, AfterValidator(_dim)]
 
-    def tensor(self) -> Tensor:
-        return Tensor(self.name, self.type, self.dims)
+
+def lower_keys(value: Any) -> Any:
+    """A mapping's keys in lower case, less those that were left empty."""
+    if not isinstance(value, dict):
+        return value
+    return {key.lower(): item for key, item in value.items() if item is not None}
+
+
+def _short_for(key: str) -> Callable[[Any], Any]:
+    """Lets text stand for a mapping that has just this key."""
+    return lambda value: {key: value} if isinstance(value, str) else lower_keys(value)
 
 
 def _by_name(value: Any) -> Any:
     """`boxes: {dims: [10, 4]}` is as good as `- {name: boxes, dims: [10, 4]}`."""
-    if isinstance(value, dict) and all(isinstance(rest, dict) for rest in value.values()):
-        return [{"name": name, **rest} for name, rest in value.items()]
-    return value
+    if isinstance(value, dict) and not isinstance(lower_keys(value).get("name"), str):
+        typed = _short_for("type")
+        rests = {name: typed(rest or {}) for name, rest in value.items()}
+        return [
+            {"name": n, **rest} if isinstance(rest, dict) else rest for n, rest in rests.items()
+        ]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class DeclaredTensor(Settings):
+    name: TensorName
+    """As the network calls it."""
+    type: Datatype = "FP32"
+    """The type of its values."""
+    dims: Annotated[tuple[Dim, ...], Field(min_length=1), Listed]
+    """Without the batch dimension; -1 for any size."""
+
+    def tensor(self) -> Tensor:
+        return Tensor(self.name, self.type, self.dims)
 
 
 def _distinct(tensors: tuple[DeclaredTensor, ...]) -> tuple[DeclaredTensor, ...]:
@@ -64,8 +87,54 @@ def _distinct(tensors: tuple[DeclaredTensor, ...]) -> tuple[DeclaredTensor, ...]
 
 
 Declared = Annotated[
-    tuple[DeclaredTensor, ...], BeforeValidator(_by_name), AfterValidator(_distinct)
+    tuple[Annotated[DeclaredTensor, BeforeValidator(lower_keys)], ...],
+    BeforeValidator(_by_name, json_schema_input_type=list[DeclaredTensor] | dict[str, Any]),
+    AfterValidator(_distinct),
 ]
+
+
+class StepOutput(Settings):
+    name: TensorName
+    """A tensor that the step replaces, or a new output of the pipeline."""
+    type: Datatype | None = None
+    """The type of a new output's values."""
+    dims: Annotated[tuple[Dim, ...], Listed] = ()
+    """A new output's shape for one item, by default [1]; -1 for any size."""
+
+
+StepOutputs = Annotated[
+    tuple[Annotated[StepOutput, BeforeValidator(_short_for("name"))], ...],
+    BeforeValidator(_by_name, json_schema_input_type=list[StepOutput | str] | dict[str, Any]),
+]
+
+
+class CustomStep(Settings):
+    function: FunctionName
+    """file.py:function or module:function."""
+    name: Name | None = None
+    """Its model is PIPELINE_NAME; by default NAME is the function's."""
+    inputs: Annotated[tuple[TensorName, ...], Listed] = ()
+    """The tensors that it is called with; by default those that its parameters are named after."""
+    outputs: StepOutputs = ()
+    """The tensors that it returns; by default it replaces its only input."""
+    options: dict[str, Any] = Field({})
+    """Keyword arguments for the function."""
+    instances: Count = 1
+    """Processes that run it."""
+
+    @property
+    def model_suffix(self) -> str:
+        return self.name or self.function.rpartition(":")[2]
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not self.model_suffix.isascii():
+            raise ValueError("give the step a `name` in ASCII")
+        return self
+
+
+_STEP = BeforeValidator(_short_for("function"), json_schema_input_type=CustomStep | str)
+CustomSteps = Annotated[tuple[Annotated[CustomStep, _STEP], ...], Listed]
 
 
 class Serving(Settings):
@@ -75,10 +144,15 @@ class Serving(Settings):
     """Copies of the network on each device."""
     max_queue: Count = 1024
     """The most requests that wait at one stage; more are refused with 503."""
+    before: CustomSteps = ()
+    """Your own steps, to run on the request."""
+    after: CustomSteps = ()
+    """Your own steps, to run on the results."""
 
 
 class DetectionPipeline(Serving, PreprocessSettings, PostprocessSettings, DetectorNetwork):
     task: Annotated[Literal["detection"], AnyCase]
+    """Finds objects in pictures."""
     max_items: Count = 64
     """The most pictures in one request."""
     max_queue: Count = 256

@@ -6,15 +6,19 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from tritonpipe.contract.settings import AUTO
 from tritonpipe.contract.values import explain, quoted, unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.spec import (
     TASKS,
     CombinedPipeline,
+    CustomStep,
     DeclaredTensor,
     Name,
     Pipeline,
     Spec,
+    StepOutput,
+    lower_keys,
 )
 from tritonpipe.repository.yaml_file import Route, YamlFile
 
@@ -72,7 +76,7 @@ class _Reader:
             self._report((*route, "task"), f"{problem} (the tasks are {', '.join(TASKS)})")
             return None
         try:
-            return kind.model_validate(keys)
+            return kind.model_validate(_without_auto(kind, keys))
         except ValidationError as error:
             # A list with one bad entry is also reported as too short; the first finding is enough.
             first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
@@ -85,15 +89,21 @@ class _Reader:
 
 
 def _keys(value: Any) -> dict[str, Any]:
-    """A mapping's keys in lower case, less those that were left empty."""
-    pairs = value.items() if isinstance(value, dict) else ()
-    return {key.lower(): item for key, item in pairs if item is not None}
+    keys: dict[str, Any] = lower_keys(value) if isinstance(value, dict) else {}
+    return keys
+
+
+def _without_auto(kind: type[Pipeline], keys: dict[str, Any]) -> dict[str, Any]:
+    """`auto` leaves a setting to the model, as it does in a config."""
+    open_keys = [key for key, field in kind.model_fields.items() if field.default is None]
+    return {k: v for k, v in keys.items() if k not in open_keys or str(v).lower() != AUTO}
 
 
 def _message(name: str, kind: type[Pipeline], problem: ErrorDetails) -> str:
     keys = [step for step in problem["loc"] if isinstance(step, str)]
     if problem["type"] == "extra_forbidden":
-        owner = kind if len(keys) == 1 else DeclaredTensor
+        inner = DeclaredTensor if keys[0] == "outputs" else CustomStep
+        owner = {1: kind, 2: inner}.get(len(keys), StepOutput)
         # Settings that most specs use win a tie.
         known = sorted(owner.model_fields, key=lambda key: key != "score_threshold")
         return unknown("key", keys[-1], known)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.settings import ClassifierSettings, Model, TextTask, TokenizerSettings
-from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
+from tritonpipe.repository.blueprint import Blueprint, stage
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.spec import TextPipeline
+from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import portable
 
 _TOKENS = (t.TOKEN_IDS, t.ATTENTION_MASK, t.TOKEN_TYPE_IDS)
@@ -74,6 +75,6 @@ def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> li
             fit.light(pipeline),
         ),
     ]
-    steps = [Step(model) for model in stages]
-    about = f"Texts to {task.answers}."
-    return [*stages, ensemble(name, about, t.TEXTS, task.results, steps, pipeline.max_items)]
+    custom = custom_steps(name, pipeline, t.TEXTS, task.results, folder, fit)
+    whole = custom.around(stages, name, f"Texts to {task.answers}.", t.TEXTS, pipeline.max_items)
+    return [*custom.before, *stages, *custom.after, whole]

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.models.sources import models_root
 from tritonpipe.textfile import read_text
@@ -31,18 +32,40 @@ def copy_labels(labels: str | None, folder: Path) -> Copied:
 
 
 def copy_function(reference: str, folder: Path) -> Copied:
-    place, _, function = reference.rpartition(":")
-    if not place.lower().endswith(".py"):
+    path, function = _split(reference, folder)
+    if path is None:
         return Copied(reference)
-    path = folder / Path(place).expanduser()
     code = read_text(path)
-    try:
-        ast.parse(code)
-    except SyntaxError as error:
-        raise ConfigError(f"{path}:{error.lineno}: {error.msg}") from None
+    defined = _functions(code, path)
+    # A name may also be imported or assigned, so only one that is nowhere is sure to be missing.
+    if function not in re.findall(r"\w+", code) and "import *" not in code:
+        raise ConfigError(f"{path}: {unknown('function', function, defined)}")
     # Not beside model.py: that folder is on the import path, where a file could hide a library.
     copy = f"1/user/{path.stem}.py"
     return Copied(f"{copy}:{function}", {copy: code.encode()})
+
+
+def parameter_names(reference: str, folder: Path) -> list[str]:
+    """Those that a call must give by position, as far as the file tells without being run."""
+    path, function = _split(reference, folder)
+    if path is None or (found := _functions(read_text(path), path).get(function)) is None:
+        return []
+    names = [argument.arg for argument in (*found.args.posonlyargs, *found.args.args)]
+    return names[: len(names) - len(found.args.defaults)]
+
+
+def _split(reference: str, folder: Path) -> tuple[Path | None, str]:
+    """No path for a function of an installed module."""
+    place, _, function = reference.rpartition(":")
+    return folder / Path(place).expanduser() if place.lower().endswith(".py") else None, function
+
+
+def _functions(code: str, path: Path) -> dict[str, ast.FunctionDef]:
+    try:
+        tree = ast.parse(code)
+    except SyntaxError as error:
+        raise ConfigError(f"{path}:{error.lineno}: {error.msg}") from None
+    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
 
 
 def portable(model: str, folder: Path) -> str:

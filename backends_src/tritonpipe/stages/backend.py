@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +63,11 @@ def _context(args: dict[str, str]) -> Context:
 def _request(request: Any) -> Request | InvalidInput:
     try:
         parameters = json.loads(request.parameters())
-    except ValueError:  # Triton passes on a NaN or a broken string from gRPC as broken JSON.
-        return InvalidInput("a parameter can't be read; expected finite numbers and UTF-8 text")
+    except ValueError:  # Triton passes on whatever bytes it was sent.
+        return InvalidInput("a parameter can't be read; expected UTF-8 text or a number")
+    for name, value in parameters.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            return InvalidInput(f"parameter {name[:80]}: expected a finite number, got {value}")
     inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
     return Request(inputs, parameters, request.requested_output_names())
 

@@ -29,10 +29,12 @@ class Context:
     outputs: tuple[Tensor, ...] = ()
     gpu: int | None = None
     instances: int = 1
+    root: Path | None = None
+    """Where local models are named from, if not from the folder that holds the repository."""
 
     @property
     def models_root(self) -> Path:
-        return models_root(default=self.folder.absolute().parent.parent)
+        return models_root(default=self.root or self.folder.absolute().parent.parent)
 
     @property
     def threads(self) -> int:

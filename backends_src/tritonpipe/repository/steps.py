@@ -1,0 +1,147 @@
+"""The models of a pipeline's custom steps, and the wiring that puts them before and after it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.settings import StepSettings
+from tritonpipe.contract.values import quoted, unknown
+from tritonpipe.errors import ConfigError, blame
+from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
+from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.spec import CustomStep, DetectionPipeline, StepOutput, TextPipeline
+from tritonpipe.repository.user_files import copy_function, parameter_names
+
+_RESERVED = {tensor.name for tensor in vars(t).values() if isinstance(tensor, t.Tensor)}
+# A step that replaces a JSON result replaces its typed forms too, so that they stay in step.
+_FORMS = (t.DETECTION_RESULTS[1:], t.DETECTIONS), (t.CLASSIFICATION_RESULTS[:2], t.RESULT)
+
+
+@dataclass(frozen=True)
+class CustomSteps:
+    before: list[Blueprint]
+    after: list[Blueprint]
+    results: list[t.Tensor]
+    """The pipeline's own, and those that the steps add."""
+
+    def around(
+        self,
+        stages: Sequence[Blueprint],
+        name: str,
+        about: str,
+        inputs: Sequence[t.Tensor],
+        max_items: int,
+    ) -> Blueprint:
+        steps = _in_sequence([*self.before, *stages, *self.after], inputs)
+        built = ensemble(name, about, inputs, self.results, steps, max_items)
+        for step in built.config.ensemble_scheduling.step:
+            if not step.output_map:
+                raise ConfigError(f"nothing reads what {step.model_name} gives; a step replaces it")
+        return built
+
+
+def custom_steps(
+    name: str,
+    pipeline: DetectionPipeline | TextPipeline,
+    inputs: Sequence[t.Tensor],
+    results: Sequence[t.Tensor],
+    folder: Path,
+    fit: Fit,
+) -> CustomSteps:
+    added: list[t.Tensor] = []
+
+    def build(step: CustomStep, own: Sequence[t.Tensor], also: Sequence[t.Tensor]) -> Blueprint:
+        """It may replace `own`, and read `also` as well."""
+        with blame(f"step {step.function}"):
+            code = copy_function(step.function, folder)
+            reads = _reads(step, [*also, *own, *added], folder)
+            if not step.outputs and len(reads) > 1:
+                raise ConfigError("it has several inputs, so it needs `outputs`")
+            outputs = step.outputs or [StepOutput(name=reads[0].name)]
+            writes = [_written(output, [*own, *added]) for output in outputs]
+            if len({tensor.name.lower() for tensor in writes}) < len(writes):
+                raise ConfigError("outputs: expected each name once")
+        added.extend(tensor for tensor in writes if tensor not in (*own, *added))
+        forms = [form for forms, json in _FORMS if json in writes for form in forms if form in own]
+        forms += [t.PIXELS] if t.IMAGE in writes else []
+        settings = StepSettings.taken_from(
+            pipeline,
+            function=code.setting,
+            inputs=[tensor.name for tensor in reads],
+            outputs=[tensor.name for tensor in writes],
+            options=step.options,
+        )
+        return stage(
+            f"{name}_{step.model_suffix}",
+            "Runs your function.",
+            "step",
+            _carriers(reads),
+            list(dict.fromkeys([*writes, *forms])),
+            settings,
+            replace(fit.light(pipeline), instances=step.instances),
+            code.files,
+        )
+
+    before = [build(step, inputs, ()) for step in pipeline.before]
+    after = [build(step, results, inputs) for step in pipeline.after]
+    return CustomSteps(before, after, [*results, *added])
+
+
+def _reads(step: CustomStep, known: Sequence[t.Tensor], folder: Path) -> list[t.Tensor]:
+    by_name = {tensor.name.lower(): tensor for tensor in known}
+    names = step.inputs or [
+        name for name in parameter_names(step.function, folder) if name not in step.options
+    ]
+    if not names:
+        raise ConfigError("name what it reads, as its parameters or under `inputs`")
+    for name in names:
+        if name.lower() not in by_name:
+            choice = ", ".join(tensor.name for tensor in known)
+            raise ConfigError(f"{unknown('input', name, by_name)} (here there are {choice})")
+    return [by_name[name.lower()] for name in names]
+
+
+def _written(output: StepOutput, replaceable: Sequence[t.Tensor]) -> t.Tensor:
+    label = f"output {quoted(output.name)}"
+    for tensor in replaceable:
+        if tensor.name.lower() == output.name.lower():
+            if output.type not in (None, tensor.datatype) or output.dims not in ((), tensor.dims):
+                raise ConfigError(f"{label} must stay {tensor.datatype} {list(tensor.dims)}")
+            return tensor
+    if output.name in _RESERVED or output.name.upper() in _RESERVED or not output.type:
+        choice = ", ".join(tensor.name for tensor in replaceable)
+        raise ConfigError(f"{label}: replace one of {choice}, or give a new name and a type")
+    return t.Tensor(output.name, output.type, output.dims or (1,))
+
+
+def _carriers(reads: Sequence[t.Tensor]) -> list[t.Tensor]:
+    """The model's inputs: what the function reads, and what the stage needs to unpack that."""
+    inputs = list(reads)
+    if {t.BOXES, t.SCORES, t.CLASS_IDS} & {*reads}:
+        inputs.append(t.COUNT)
+    if t.TEXT_PAIR in reads:  # Triton starts no step whose inputs are all absent.
+        inputs.append(t.TEXT)
+    if t.IMAGE in reads:
+        others = [tensor for tensor in inputs if tensor != t.IMAGE]
+        inputs = [t.IMAGE.as_optional(), t.PIXELS.as_optional(), *others]
+    return list(dict.fromkeys(inputs))
+
+
+def _in_sequence(models: Sequence[Blueprint], inputs: Sequence[t.Tensor]) -> list[Step]:
+    """Each model reads the latest tensor of a name. Triton lets only one of them bear it."""
+    latest = {tensor.name: tensor.name for tensor in inputs}
+    last_writer = {tensor.name: model for model in models for tensor in model.outputs}
+    last_writer = {name: model for name, model in last_writer.items() if name not in latest}
+    # A picture goes on as it came: as a file, or as pixels.
+    other_form = {t.IMAGE.name, t.PIXELS.name} - latest.keys()
+    steps = []
+    for model in models:
+        reads = {tensor.name: latest.get(tensor.name, "") for tensor in model.inputs}
+        writes = {
+            name: name if last_writer.get(name) is model else f"{model.name}.{name}"
+            for name in (tensor.name for tensor in model.outputs)
+        }
+        steps.append(Step(model, reads, writes))
+        latest |= {name: wire for name, wire in writes.items() if name not in other_form}
+    return steps
