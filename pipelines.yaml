@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=pipelines.schema.json
 version: 1
 pipelines:
   objects:

@@ -220,6 +220,7 @@ REFUSED = {
     "nothing to tell the backend by": M.edit('backend: "python"', "")
     .with_files({"m/1/model.py": None, "m/1/a": ""})
     .saying("backend"),
+    "a misspelt backend": M.edit('"python"', '"pyhton" #!').saying('"python"'),
     "an unknown platform": M.edit('backend: "python"', 'platform: "onnx" #!').saying("platform"),
     "broken Python": M.with_files({"m/1/model.py": "\ndef f(: #!"}).saying("model.py:2"),
     "no model class": M.with_files({"m/1/model.py": "class Model: ..."}).saying(

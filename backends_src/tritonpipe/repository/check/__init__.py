@@ -40,6 +40,9 @@ def check_repository(path: Path) -> list[Problem]:
             problems.append(Problem("error", file, None, str(error.strerror), "make it readable"))
         else:
             parsed[folder.name], models[folder.name] = config, Model(folder, config.config)
+    for hidden in filter(Path.is_dir, path.glob(".*")):
+        cause = "a Triton that loads every folder takes this one for a model, and does not start"
+        problems.append(Problem("warning", hidden, None, cause, "move it out of the repository"))
     for name, model in models.items():
         if model:
             problems += _problems(model, parsed[name], models)

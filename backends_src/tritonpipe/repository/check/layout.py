@@ -4,13 +4,16 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from tritonpipe.contract.values import quoted
+from tritonpipe.contract.values import nearest, quoted
 from tritonpipe.repository.check.model import BACKENDS, ENSEMBLE, Model
 from tritonpipe.repository.check.problem import Finding, listed, suggestion
 from tritonpipe.repository.reading import CONFIG
 
 _PLATFORMS = [ENSEMBLE, *(name for backend in BACKENDS.values() for name in backend.platforms)]
 _OTHER_BACKENDS = ("dali", "fil", "identity", "tensorrtllm", "vllm")
+_MEANT = {"onnx": "onnxruntime", "trt": "tensorrt"} | {
+    platform: name for name, backend in BACKENDS.items() for platform in backend.platforms
+}
 _CLASS = "TritonPythonModel"
 
 
@@ -53,18 +56,28 @@ def _backend(model: Model) -> Iterator[Finding]:
         fix = 'add a line such as backend: "python"' if has_config else f"add a {CONFIG}"
         yield Finding(() if has_config else model.folder, cause, fix)
     elif backend is None:
-        guess = suggestion(model.backend, [*BACKENDS, *_OTHER_BACKENDS], "name an installed one")
-        if model.backend not in _OTHER_BACKENDS:
-            # Letter case is never a backend of one's own.
-            sure = model.backend.lower() in BACKENDS or model.backend in _PLATFORMS
-            cause = f"{quoted(model.backend)} is not one of Triton's own backends"
-            yield Finding(("backend",), cause, guess, "error" if sure else "warning")
+        yield from _other_backend(model)
     elif backend.platforms and config.platform not in ("", *backend.platforms):
         cause = f"platform {quoted(config.platform)} does not go with backend {model.backend}"
         yield Finding(("platform",), cause, f"remove it, or use {listed(backend.platforms)}")
     elif not has_config and not model.completed:
         fix = "add one, since this model does not complete its own"
         yield Finding(model.folder, f"there is no {CONFIG}", fix)
+
+
+def _other_backend(model: Model) -> Iterator[Finding]:
+    """It may be one of the user's own, which only their server knows."""
+    name = model.backend
+    if name in _OTHER_BACKENDS or any(model.folder.glob("**/libtriton_*.so")):
+        return
+    meant = nearest(name, [*BACKENDS, *_OTHER_BACKENDS], at_least=0.8) or _MEANT.get(name.lower())
+    if not meant and any(model.folder.glob("*/model.py")):
+        meant = "python"
+    cause = f"{quoted(name)} is not one of Triton's own backends"
+    if meant:
+        yield Finding(("backend",), cause, f"did you mean {quoted(meant)}?")
+    else:
+        yield Finding(("backend",), cause, "see that the server has it", "warning")
 
 
 def _model_files(model: Model) -> Iterator[Finding]:

@@ -62,7 +62,7 @@ class ParsedConfig:
         if entry.name in pb.ModelConfig.DESCRIPTOR.fields_by_name:
             fix = "it belongs at the top level; is a } missing above?"
         self._report(entry, f"unknown field {quoted(entry.name)}", fix)
-        meant = fields.get(nearest(entry.name, fields, at_least=0.8) or "")
+        meant = fields.get(nearest(entry.name, fields, at_least=0.75) or "")
         return meant if meant and not _wrong_form(meant, entry) else None
 
     def _clash(self, message: Any, field: Any, entry: Entry, at: Route) -> tuple[str, str] | None:
