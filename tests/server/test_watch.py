@@ -74,12 +74,13 @@ def test_a_model_is_added_to_an_ensemble_and_removed_again(server, repository):
     def remove():
         shutil.rmtree(chain(repository, "all", "codec", "offset") / "more")
 
+    before = pids(server, "encode", "decode", "offset")
     with loaded(server) as load:
         server.after(add, r"Reloaded more, all\.")
         load.wait_for_every_client()
         server.after(remove, r"Reloaded all\. Unloaded more\.")
     assert set(load.outcomes) == {0, 7}
-    pids(server, "encode", "decode", "offset")
+    assert pids(server, "encode", "decode", "offset") == before
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,9 @@ def copy_tree(source: Path, target: Path) -> None:
             copy.symlink_to(path.resolve())
         else:
             shutil.copy(path, copy)
+        if path.suffix == ".py":
+            # Triton takes new bytecode for an edit. With this name taken, Python saves none.
+            copy.with_name("__pycache__").touch()
 
 
 def stamp(path: Path) -> Stamp:
