@@ -1,5 +1,6 @@
 """Detection and text ensembles for NVIDIA Triton, and a client for them."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tritonpipe.contract.results import (
@@ -17,6 +18,7 @@ from tritonpipe.vision.parsing import PictureSize
 
 if TYPE_CHECKING:
     from tritonpipe.client.client import Client
+    from tritonpipe.client.video.job import VideoFrame
 
 __all__ = [
     "Classification",
@@ -33,13 +35,13 @@ __all__ = [
     "ServerError",
     "TritonpipeError",
     "Unavailable",
+    "VideoFrame",
 ]
+_LAZY = {"Client": "tritonpipe.client.client", "VideoFrame": "tritonpipe.client.video.job"}
 
 
 def __getattr__(name: str) -> Any:
     # Every stage process imports this package, and none of them should pay for the client.
-    if name == "Client":
-        from tritonpipe.client.client import Client
-
-        return Client
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,18 +4,16 @@ import os
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from tritonpipe.cli.terminal import complain
 from tritonpipe.errors import TritonpipeError
 
-_ORDER = (
+COMMANDS = (
     *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
     *("detect", "classify", "video", "stream", "eval", "bench", "console"),
 )
-COMMANDS = tuple(name for name in _ORDER if find_spec(f"{__name__}.{name}"))
 
 
 def main() -> None:

@@ -41,6 +41,14 @@ def models_root(default: Path) -> Path:
     return Path(os.environ.get(ROOT_VARIABLE) or default).absolute()
 
 
+def is_local(name: str, root: Path) -> bool:
+    """Whether a model's name stands for a file or folder, rather than for a download."""
+    if name.startswith(TORCHVISION):
+        return False
+    is_file = Path(name).suffix.lower() in _KIND_BY_SUFFIX
+    return is_file or (root / name).exists() or not _HUB_ID.fullmatch(name)
+
+
 def locate(model: Model, root: Path, *, weights: bool = False) -> Source:
     """Find a model, downloading it if need be: its small files, or with `weights` all of it."""
     name = model.model
@@ -54,7 +62,7 @@ def locate(model: Model, root: Path, *, weights: bool = False) -> Source:
         return Source("transformers", path)
     if kind is None and path.exists():
         raise ModelError(f"expected a file that ends in one of {', '.join(_KIND_BY_SUFFIX)}")
-    if kind is None and _HUB_ID.fullmatch(name):
+    if not is_local(name, root):
         return Source("transformers", hub.snapshot(name, model.revision, weights=weights))
     return Source(kind or "transformers", existing(root, name))
 
