@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from tritonclient import http
 
 from tritonpipe.client.transport import Json
+from tritonpipe.console.fields import Kind
 from tritonpipe.console.inputs import Input
 from tritonpipe.console.model import Model
 from tritonpipe.console.remote import post_inference, understanding
 from tritonpipe.console.target import Target
 from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import InvalidInput
 
 HALF_TYPES = ("FP16", "BF16")
 """Triton won't put these in JSON."""
@@ -59,6 +61,11 @@ class Call:
     def body(self, binary_reply: bool) -> tuple[bytes, int | None]:
         """The bytes to send, and the length of their JSON if binary tensors follow it."""
         if not self.binary:
+            if any(
+                given.entry.kind is Kind.FILE and given.array.dtype == object
+                for given in self.inputs
+            ):
+                raise InvalidInput("this server takes only JSON, so send the picture as base64")
             return json.dumps(self.document()).encode(), None
         inputs = []
         for given in self.inputs:

@@ -29,7 +29,7 @@ class Connection:
 
     def move(self, target: Target) -> "Connection":
         """To another server, with the same model unless its list lacks that."""
-        moved = replace(self, target=target, catalogue=Catalogue(), metadata={}).refreshed()
+        moved = replace(self, target=target, metadata={}).refreshed()
         listed = moved.catalogue.models()
         return moved.choose("", "") if listed and moved.name not in listed else moved
 

@@ -17,6 +17,13 @@ _PICTURE_NAME = re.compile(r"image|img|picture|photo|jpe?g|png|frame|pixel", re.
 _CHANNELS = (3, 1)
 _SMALLEST_SIDE = 8
 _MOST_EXAMPLE_NUMBERS = 32
+_SENTENCES_BY_TASK = {
+    "token-classification": (
+        "Ada Lovelace wrote to Charles Babbage from London.",
+        "The Red Cross was founded in Geneva by Henry Dunant.",
+    ),
+    "fill-mask": ("The capital of France is [MASK].", "She poured a [MASK] of [MASK] for me."),
+}
 
 
 class Kind(StrEnum):
@@ -85,7 +92,8 @@ def kinds_of(tensor: Tensor, model: Model, binary: bool) -> tuple[Kind, ...]:
 
     layout = layout_of(tensor.dims)
     if layout and tensor.datatype not in ("BOOL", "INT8"):
-        pixels = (Kind.BGR, Kind.RGB) if "bgr" in tensor.name.lower() else (Kind.RGB, Kind.BGR)
+        bgr = model.bgr or "bgr" in tensor.name.lower()
+        pixels = (Kind.BGR, Kind.RGB) if bgr else (Kind.RGB, Kind.BGR)
         pictures = (Kind.UNIT, Kind.IMAGENET, *pixels) if "INT" not in tensor.datatype else pixels
         if layout.channels == 3:
             return (*pictures, Kind.NUMBERS)
@@ -106,7 +114,7 @@ def example_photos() -> list[Path]:
     return []
 
 
-def example(tensor: Tensor, kind: Kind, turn: int = 0) -> Entry:
+def example(tensor: Tensor, model: Model, kind: Kind, turn: int = 0) -> Entry:
     """Each turn gives another picture or sentence. An optional input is left out."""
     if tensor.optional or tensor.name == t.TEXT_PAIR.name:
         return Entry(kind)
@@ -115,7 +123,8 @@ def example(tensor: Tensor, kind: Kind, turn: int = 0) -> Entry:
         return Entry(kind, file=photos[turn % len(photos)] if photos else None)
     count = math.prod(map(abs, tensor.dims))
     if kind is Kind.TEXT:
-        lines = (SENTENCES[(turn + line) % len(SENTENCES)] for line in range(count))
+        sentences = _SENTENCES_BY_TASK.get(model.text_task, SENTENCES)
+        lines = (sentences[(turn + line) % len(sentences)] for line in range(count))
         return Entry(kind, "\n".join(lines))
     one = "true" if tensor.datatype == "BOOL" else "1"
     return Entry(kind, ", ".join([one] * (count if count <= _MOST_EXAMPLE_NUMBERS else 1)))

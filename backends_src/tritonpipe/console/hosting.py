@@ -4,7 +4,9 @@
 """
 
 import errno
+import os
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -28,6 +30,8 @@ _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 @contextmanager
 def hosted(home: Home, host: str, port: int) -> Iterator[str]:
+    # Or else Gradio sums up its last 10,000 events after each one, and the page polls.
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(sys.maxsize))
     with (
         _listen(host.strip("[]"), port) as listener,
         tempfile.TemporaryDirectory(prefix="tritonpipe-console-") as folder,

@@ -25,6 +25,10 @@ class Model:
     score_threshold: float | None = None
     """The pipeline's own, where a config states it."""
     iou_threshold: float | None = None
+    text_task: str = ""
+    """As one of our tokenizers states it."""
+    bgr: bool = False
+    """Whether the ensemble hands its pixels on as BGR."""
 
     @property
     def route(self) -> str:
@@ -65,11 +69,20 @@ def describe(target: Target, name: str, version: str, metadata: Json) -> Model:
             for key in ("inputs", "outputs")
         )
         stages = dict(_stages(target, config, (name,)))
-        configs = (config, *stages.values())
+        settings = [_settings(each) for each in (config, *stages.values())]
         # Of our stages, only the one that filters detections has a `min_width`.
-        settings = next((s for s in map(_settings, configs) if "min_width" in s), {})
-    thresholds = (_number(settings.get(key)) for key in ("score_threshold", "iou_threshold"))
-    return Model(name, inputs, outputs, version, tuple(stages), *thresholds)
+        rule = next((each for each in settings if "min_width" in each), {})
+        return Model(
+            name,
+            inputs,
+            outputs,
+            version,
+            tuple(stages),
+            score_threshold=_number(rule.get("score_threshold")),
+            iou_threshold=_number(rule.get("iou_threshold")),
+            text_task=next((each["task"] for each in settings if "task" in each), ""),
+            bgr=any(t.PIXELS_BGR.name in step["input_map"] for step in _steps(config)),
+        )
 
 
 def _config(target: Target, name: str, version: str = "") -> Json:
@@ -78,8 +91,12 @@ def _config(target: Target, name: str, version: str = "") -> Json:
     return {}
 
 
+def _steps(config: Json) -> list[Json]:
+    return list(config.get("ensemble_scheduling", {}).get("step", ()))
+
+
 def _stages(target: Target, config: Json, above: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
-    for step in config.get("ensemble_scheduling", {}).get("step", ()):
+    for step in _steps(config):
         if (name := step["model_name"]) not in above:
             inner = _config(target, name)
             yield from list(_stages(target, inner, (*above, name))) or [(name, inner)]

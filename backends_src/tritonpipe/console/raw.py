@@ -9,7 +9,7 @@ from contextlib import suppress
 from PIL import Image
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.fields import Kind, example, kinds_of, layout_of
+from tritonpipe.console.fields import Kind, example, example_photos, kinds_of, layout_of
 from tritonpipe.console.json_text import pretty, shortened
 from tritonpipe.console.model import Model
 from tritonpipe.console.remote import post_inference
@@ -53,18 +53,18 @@ def _input(tensor: Tensor, model: Model) -> Json:
     count = math.prod(shape)
     data: list[object]
     if kind is Kind.BASE64:
-        data = [_thumbnail(tensor)]
+        data = [_thumbnail()]
     elif kind is Kind.TEXT:
-        data = [*example(tensor, kind).text.split("\n")]
+        data = [*example(tensor, model, kind).text.split("\n")]
     else:
         data = [True if tensor.datatype == "BOOL" else 1] * (count if count <= _MOST_NUMBERS else 0)
     return {"name": tensor.name, "datatype": tensor.datatype, "shape": list(shape), "data": data}
 
 
-def _thumbnail(tensor: Tensor) -> str:
-    photo = example(tensor, Kind.BASE64).file
+def _thumbnail() -> str:
+    photos = example_photos()
     file = io.BytesIO()
-    with Image.open(photo) if photo else Image.new("RGB", _THUMBNAIL, "grey") as image:
+    with Image.open(photos[0]) if photos else Image.new("RGB", _THUMBNAIL, "grey") as image:
         image.thumbnail(_THUMBNAIL)
         image.save(file, "JPEG")
     return base64.b64encode(file.getvalue()).decode()

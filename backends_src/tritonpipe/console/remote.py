@@ -1,6 +1,7 @@
 """HTTP to one server. The typed client can't serve: it knows no versions and no raw bodies."""
 
 import json
+import struct
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -68,7 +69,7 @@ def understanding(target: Target) -> Iterator[None]:
     """Blame the server if what it sent can't be read inside."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, struct.error):
         raise ServerError(f"{target.url} does not answer as a KServe v2 server") from None
 
 

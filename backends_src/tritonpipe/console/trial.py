@@ -41,6 +41,7 @@ class Trial:
     def __init__(self, model: Model, shelf: Shelf) -> None:
         self.model = model
         self.start = _starting_controls(model)
+        self.has_run = False
         self.status = Status()
         self.curl = self.python = ""
         self.scene: Scene | None = None
@@ -50,7 +51,7 @@ class Trial:
         self._moved: set[str] = set()
 
     def run(self, connection: Connection, entries: Sequence[Entry], controls: Controls) -> None:
-        self.scene, self.curl, self.python = None, "", ""
+        self.has_run, self.scene, self.curl, self.python = True, None, "", ""
         try:
             inputs = inputs_from(self.model.inputs, entries)
             call = Call(

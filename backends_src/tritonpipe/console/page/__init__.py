@@ -6,10 +6,11 @@ import gradio as gr
 
 from tritonpipe.console.markup import tag
 from tritonpipe.console.page.connecting import connection_panel
+from tritonpipe.console.page.events import QUIET
 from tritonpipe.console.page.metrics_tab import metrics_tab
 from tritonpipe.console.page.raw_tab import raw_tab
 from tritonpipe.console.page.try_tab import try_tab
-from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.snippets.shelf import Shelf
 from tritonpipe.console.target import Home
 

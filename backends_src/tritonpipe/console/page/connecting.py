@@ -7,7 +7,8 @@ import gradio as gr
 
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.metrics import Rates
-from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.page.events import QUIET, announce
+from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Home
 from tritonpipe.errors import InvalidInput
@@ -22,7 +23,9 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
     start, free = home.target, not home.locked
     with gr.Row(elem_id="connection"):
         server = [
-            gr.Textbox(value, label=label, interactive=free, max_lines=1, scale=scale, min_width=90)
+            gr.Textbox(
+                value, label=label, interactive=free, max_lines=1, scale=scale, min_width=115
+            )
             for label, value, scale in (
                 ("Address", start.address, 2),
                 ("HTTP port", str(start.http_port), 1),
@@ -31,7 +34,7 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
         ]
         lists: dict[str, Any] = {"allow_custom_value": True, "interactive": True}
         name = gr.Dropdown([], value="", label="Model", scale=3, min_width=180, **lists)
-        version = gr.Dropdown([_LATEST], label="Version", scale=1, min_width=110, **lists)
+        version = gr.Dropdown([_LATEST], label="Version", scale=1, min_width=125, **lists)
         button = gr.Button("Connect", scale=0, min_width=110)
     status = gr.HTML(Status("Connecting…").html(), elem_id="connection-status")
     model = gr.State()
@@ -71,6 +74,7 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
 
     gr.on([page.load, gr.Timer(_POLL_SECONDS).tick], poll, visit, outputs, **QUIET)
     asks = [button.click, *(field.submit for field in server)]
+    announce(asks, status, "Connecting…")
     gr.on(asks, connect, [visit, *server], outputs, trigger_mode="always_last", **QUIET)
     picks = [name.change, version.change]
     gr.on(picks, choose, [visit, name, version], outputs, trigger_mode="always_last", **QUIET)

@@ -10,7 +10,7 @@ import gradio as gr
 from tritonpipe.console.fields import Entry, Kind
 from tritonpipe.console.markup import tag
 from tritonpipe.console.model import Model
-from tritonpipe.console.page.visit import QUIET
+from tritonpipe.console.page.events import QUIET
 from tritonpipe.console.trial import CLASS_NAMES, Controls
 from tritonpipe.contract.tensors import Tensor
 
@@ -31,7 +31,7 @@ class Field:
         about = f"{tensor.datatype} {list(tensor.dims)}" + (", optional" * tensor.optional)
         with gr.Column(elem_classes="field"):
             with gr.Row(elem_classes="heading"):
-                gr.HTML(tag("h3", tensor.name, " ", tag("small", about)), min_width=120)
+                gr.HTML(tag("h3", tensor.name, " ", tag("small", about)), min_width=90)
                 self.kind = gr.Dropdown(
                     [kind.value for kind in kinds],
                     value=first.kind.value,
@@ -81,12 +81,16 @@ class Filters:
         self.components: dict[str, Any] = {}
         if not model.detector:
             return
-        with gr.Group():
+        with gr.Group(elem_classes="controls"):
             self._slider("score_threshold", "Score threshold", model, model.score_threshold)
             if model.our_detector:
                 self._slider("iou_threshold", "IoU threshold", model, model.iou_threshold)
             self.components["classes"] = gr.Dropdown(
-                [], label="Only these classes", multiselect=True, allow_custom_value=True
+                [],
+                label="Only these classes",
+                multiselect=True,
+                allow_custom_value=True,
+                interactive=True,
             )
 
     def controls(self, values: Values, **others: Any) -> Controls:
@@ -98,7 +102,9 @@ class Filters:
         unknown = own is None and model.our_detector
         info = "The pipeline keeps its own until you move this." if unknown else None
         value = getattr(self._start, name)
-        self.components[name] = gr.Slider(0, 1, value, step=0.01, label=label, info=info)
+        self.components[name] = gr.Slider(
+            0, 1, value, step=0.01, label=label, info=info, interactive=True
+        )
 
 
 def class_names(start: Controls, visible: bool) -> gr.Dropdown:

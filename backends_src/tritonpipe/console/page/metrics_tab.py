@@ -4,7 +4,8 @@ import gradio as gr
 
 from tritonpipe.console.dashboard import draw_dashboard
 from tritonpipe.console.metrics import read_metrics
-from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.page.events import QUIET
+from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.status import Status
 from tritonpipe.errors import TritonpipeError
 

@@ -1,11 +1,10 @@
 """A request's JSON, and the reply's."""
 
-from collections.abc import Iterator
-
 import gradio as gr
 
 from tritonpipe.console.model import Model
-from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.page.events import QUIET, announce
+from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.raw import send_raw, starting_body
 from tritonpipe.console.status import Status
 
@@ -17,7 +16,7 @@ def raw_tab(visit: gr.State, model: gr.State) -> None:
                 language="json", label="Request", interactive=True, max_lines=24, elem_id="request"
             )
             with gr.Row():
-                reset = gr.Button("Fill in from the metadata", min_width=120)
+                reset = gr.Button("Start over", min_width=120)
                 button = gr.Button("Send", variant="primary", min_width=120)
         with gr.Column(min_width=300):
             status = gr.HTML(elem_id="raw-status")
@@ -34,11 +33,11 @@ def raw_tab(visit: gr.State, model: gr.State) -> None:
         hint = f"Send posts this to {model.route}/infer." if model else "Choose a model."
         return starting_body(model) if model else "", "", Status(hint).html()
 
-    def send(visit: Visit, body: str | None) -> Iterator[tuple[str, str]]:
-        yield "", Status("Sending…").html()
+    def send(visit: Visit, body: str | None) -> tuple[str, str]:
         connection = visit.connection
         text, status = send_raw(connection.target, connection.name, connection.version, body or "")
-        yield text, status.html()
+        return text, status.html()
 
     gr.on([model.change, reset.click], fill, model, [body, reply, status], **QUIET)
+    announce([button.click], status, "Sending…")
     button.click(send, [visit, body], [reply, status], **QUIET)

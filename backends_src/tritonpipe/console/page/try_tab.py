@@ -1,6 +1,6 @@
 """A form for the chosen model, its answer, and the calls that match."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -9,8 +9,9 @@ import gradio as gr
 from tritonpipe.console.fields import Entry, Kind, example, kinds_of
 from tritonpipe.console.markup import note
 from tritonpipe.console.model import Model
+from tritonpipe.console.page.events import QUIET, announce
 from tritonpipe.console.page.form import Field, Filters, Values, class_names
-from tritonpipe.console.page.visit import QUIET, Visit
+from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.snippets.shelf import Shelf
 from tritonpipe.console.status import Status
 from tritonpipe.console.trial import Controls, Trial
@@ -41,15 +42,15 @@ class _Form:
     def __init__(self, visit: Visit, trial: Trial) -> None:
         self._visit, self._trial, self._turns = visit, trial, count()
         model = trial.model
-        with gr.Row():
-            with gr.Column(scale=2, min_width=300):
+        with gr.Row(elem_id="trial"):
+            with gr.Column(scale=2, min_width=300, elem_id="form"):
                 self._fields = [self._field(tensor) for tensor in model.inputs]
-                with gr.Row():
-                    self._example = gr.Button("Load an example", min_width=120)
-                    self._run = gr.Button("Run", variant="primary", min_width=120)
+                with gr.Row(equal_height=True):
+                    self._example = gr.Button("Load an example", min_width=190)
+                    self._run = gr.Button("Run", variant="primary", min_width=90)
                 self._filters = Filters(model, trial.start)
-                with gr.Group():
-                    self._view = gr.Radio(VIEWS, value=AUTO, label="Show as", elem_id="views")
+                with gr.Group(elem_classes="controls"):
+                    self._view = gr.Radio(VIEWS, value=AUTO, label="Show as", interactive=True)
                     named = {t.DETECTIONS.name, t.RESULT.name} & {o.name for o in model.outputs}
                     self._names = class_names(trial.start, visible=not named)
             with gr.Column(scale=3, min_width=300):
@@ -80,29 +81,28 @@ class _Form:
             self._run.click,
             *(event for f in fields for event in (f.file.upload, f.text.submit)),
         ]
+        announce(runs, self._status, "Running…")
         gr.on(runs, self._on_run, inputs, shown, **events)
+        announce([self._example.click], self._status, "Running…")
         gr.on(self._example.click, self._on_example, inputs, shown | held, **events)
         gr.on([self._view.change, self._names.change], self._drawn, controls, shown, **events)
         if filters:
             gr.on([part.change for part in filters], self._on_filter, inputs, shown, **events)
 
-    def _on_run(self, values: Values) -> Iterator[Values]:
-        yield {self._status: Status("Running…").html()}
-        yield self._sent(values, [field.entry(values) for field in self._fields])
+    def _on_run(self, values: Values) -> Values:
+        return self._sent(values, [field.entry(values) for field in self._fields])
 
-    def _on_example(self, values: Values) -> Iterator[Values]:
-        turn = next(self._turns)
-        entries = [example(f.tensor, Kind(values[f.kind]), turn) for f in self._fields]
-        loaded: dict[Any, Any] = {self._status: Status("Running…").html()}
+    def _on_example(self, values: Values) -> Values:
+        turn, model = next(self._turns), self._trial.model
+        entries = [example(f.tensor, model, Kind(values[f.kind]), turn) for f in self._fields]
+        shown = self._sent(values, entries)
         for field, entry in zip(self._fields, entries, strict=True):
-            loaded |= field.holding(entry)
-        yield loaded
-        yield self._sent(values, entries)
+            shown |= field.holding(entry)
+        return shown
 
     def _on_filter(self, values: Values) -> Values:
-        if self._trial.model.our_detector and self._trial.status != Status():
-            return self._sent(values, [field.entry(values) for field in self._fields])
-        return self._drawn(values)
+        again = self._trial.has_run and self._trial.model.our_detector
+        return self._on_run(values) if again else self._drawn(values)
 
     def _sent(self, values: Values, entries: Sequence[Entry]) -> dict[Any, Any]:
         trial = self._trial

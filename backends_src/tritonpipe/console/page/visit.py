@@ -1,16 +1,12 @@
 """What the console remembers of one browser tab."""
 
 import threading
-from typing import Any
 
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.fields import Entry
 from tritonpipe.console.metrics import Rates
 from tritonpipe.console.target import Target
 from tritonpipe.contract.tensors import Tensor
-
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
-"""For every event: the status lines tell of progress, and nothing else blinks."""
 
 
 class Visit:
