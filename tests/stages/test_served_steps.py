@@ -101,6 +101,12 @@ def test_steps_run_before_and_after_a_detector(triton, model, inputs):
     assert blurred[120, 250, 0] > 200 > 50 > blurred[120, 70, 0]
 
 
+def test_a_step_whose_outputs_nobody_asks_for_does_not_run(triton):
+    before = triton.counts("red_blur_persons")
+    triton.infer("red", {"IMAGE": column(FILE.getvalue())}, ["DETECTIONS"])
+    assert (triton.counts("red_blur_persons") == before).all()
+
+
 def test_steps_run_around_a_per_token_task(triton):
     texts = column("<b>Angela Merkel</b> lives in&nbsp;Berlin.", "<p>Nobody</p>")
     reply = triton.infer("names", {"TEXT": texts}).as_numpy

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from tritonpipe.cli.terminal import printable
 from tritonpipe.repository.graph import as_mermaid, as_text, diagrams
@@ -15,4 +15,5 @@ def command(
 ) -> None:
     """Draw the wiring of any Triton model repository, with no server."""
     drawn = diagrams(read_repository(folder), model)
-    print(printable(as_mermaid(drawn) if mermaid else as_text(drawn)))
+    # UTF-8 whatever the locale, which may have no arrows.
+    echo(printable(as_mermaid(drawn) if mermaid else as_text(drawn)).encode())

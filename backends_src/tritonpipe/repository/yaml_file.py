@@ -21,12 +21,14 @@ class YamlFile:
         self._lines: dict[Route, int] = {}
         self._checked: set[yaml.Node] = set()
         try:
-            self._loader = yaml.SafeLoader(read_text(path))
+            self._loader = yaml.SafeLoader(text := read_text(path))
             root = self._loader.get_single_node()
             self.data: Any = root and self._plain(root, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             advice = "; use spaces, not tabs" if "\\t" in str(error.problem) else ""
+            if (blank := text.find("\xa0")) >= 0:
+                advice += f"; line {text.count(chr(10), 0, blank) + 1} has a no-break space"
             raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{advice}") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{path}: not valid YAML: {error}") from None

@@ -48,7 +48,7 @@ class Pictures:
         if self._files:
             return np.array(EncodedImage(self._files[item]).decode().pixels)
         if self._source:  # The caller shrank them, and the boxes refer to the size before.
-            return cv2.resize(self._rows[item], self._source[::-1])
+            return np.asarray(cv2.resize(self._rows[item], self._source[::-1]))
         return np.array(self._rows[item])
 
 

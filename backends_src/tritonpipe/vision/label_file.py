@@ -6,24 +6,33 @@ from typing import Any
 
 import yaml
 
+from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput, gist
 from tritonpipe.vision.coco import COCO80, COCO91, UNUSED
 
 BUILT_IN = {"coco80": COCO80, "coco91": COCO91}
 
-_NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:,;]\s*|\s+)(\S.*)")
+_ID = r'"?(?P<id>\d{1,6})(?:\.0+)?(?:[eE]\+00)?"?'
+_ID_FIRST = re.compile(_ID + r"(?:\s*[:,;]\s*|\s+)(?P<name>[^\s,;].*?)[\s,;]*")
+_ID_LAST = re.compile(r"(?P<name>.+?)\s*[:,;\t]\s*" + _ID + r"[\s,;]*")
+_HEADING = r'"?(?:(?:class|category|label|display)[ _]?)?(?:id|index|name|label|class|category)"?'
+_HEADER = re.compile(rf"(?:{_HEADING})?[\s,;:]+{_HEADING}[,;]*|sep=.|[\s,;]+", re.IGNORECASE)
+# With the space, because "#" and "#1" may be names.
+_COMMENT = re.compile(r"^(?:#|//) +\S.*", re.MULTILINE)
+_STRUCTURED = re.compile(r"""\A\s*(\{|\[\s*["'\]]|\[[^\]\n]*,|- |---\n)|^names\s*:""", re.MULTILINE)
 _ITEM = re.compile(r"\bitem\s*:?\s*\{(.*?)\}", re.DOTALL)
 _ITEM_FIELD = re.compile(r"""(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))""")
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
     """Names by class id, from one name a line, `id name` lines, JSON, YAML or a TF label map."""
+    text = _COMMENT.sub("", text)
+    if text.lstrip().startswith("```"):
+        raise InvalidInput("it starts with a Markdown fence; remove the lines with ```")
     if items := _ITEM.findall(text):
         names = _by_id(_label_map_item(item) for item in items)
-    elif re.match(r"\s*(\{|\[\s*[\"'\]])", text) or re.search(r"^names\s*:", text, re.MULTILINE):
-        names = _structured(text)
     else:
-        names = _lines(text)
+        names = _structured(text) if _STRUCTURED.search(text) else _lines(text)
     if not names:
         raise InvalidInput("there are no labels in it")
     return names
@@ -31,12 +40,23 @@ def parse_labels(text: str) -> tuple[str, ...]:
 
 def _lines(text: str) -> tuple[str, ...]:
     lines = [name for line in text.split("\n") if (name := line.strip())]
-    if len(lines) == 1:  # DeepStream writes all names on one line.
-        lines = [name for part in lines[0].split(";") if (name := part.strip())]
-    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
-    # "30 km/h" and "50 km/h" are names; ids count from 0 or 1.
-    if numbered and len(numbered) == len(lines) and min(int(m[1]) for m in numbered) <= 1:
-        return _by_id((match[1], _unquoted(match[2])) for match in numbered)
+    rows = [line for line in lines if not _HEADER.fullmatch(line)]
+    if not rows:
+        return ()
+    if len(lines) == 1 and (";" in lines[0] or not _ID_FIRST.fullmatch(lines[0])):
+        # DeepStream writes all names on one line.
+        parts = lines[0].split(";" if ";" in lines[0] else ",")
+        rows = lines = [name for part in parts if (name := part.strip())]
+    for form in (_ID_FIRST, _ID_LAST):
+        numbered = [match for row in rows if (match := form.fullmatch(row))]
+        # "30 km/h" and "50 km/h" are names; ids count from 0 or 1.
+        if 2 * len(numbered) > len(rows) and min(int(match["id"]) for match in numbered) <= 1:
+            if odd := [row for row in rows if not form.fullmatch(row)]:
+                raise InvalidInput(
+                    f"most lines have a class id and a name, but not {quoted(odd[0])}; "
+                    "correct or remove it, or write the names as a JSON list"
+                )
+            return _by_id((int(match["id"]), _unquoted(match["name"])) for match in numbered)
     return tuple(map(_unquoted, lines))
 
 
@@ -67,6 +87,8 @@ def _by_id(pairs: Iterable[tuple[Any, Any]]) -> tuple[str, ...]:
     for class_id, name in pairs:
         if not re.fullmatch(r"[0-9]{1,6}", str(class_id)) or not isinstance(name, str):
             raise InvalidInput(f"expected a class id and a name, got {class_id} and {name}")
+        if not name.strip():
+            raise InvalidInput(f"class id {class_id} has an empty name")
         if int(class_id) in names:
             raise InvalidInput(f"class id {class_id} is there twice")
         # YAML leaves the two halves of an emoji that JSON escaped apart.
