@@ -124,6 +124,13 @@ def test_our_stages_parameters_and_tensors_are_checked(tmp_path):
     assert all(cause in causes[line] for line, cause in expected.items())
 
 
+def test_a_steps_parameters_must_name_its_tensors(tmp_path):
+    write(render(load_spec(ROOT / "examples" / "steps" / "pipelines.yaml")), tmp_path)
+    config = tmp_path / "sentiment_clean" / "config.pbtxt"
+    config.write_text(config.read_text().replace(r"\"TEXT\"", r"\"TXT\"", 1))
+    assert [p.cause for p in check_repository(tmp_path)] == ['the step has no input "TXT"']
+
+
 def test_no_damage_to_a_config_makes_it_crash(tmp_path):
     save(MEMBERS | ensemble(step("two", "x=IN x2=IN")).files, tmp_path)
     paths, chance = [tmp_path / name / "config.pbtxt" for name in ("e", "two")], random.Random(0)

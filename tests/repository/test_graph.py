@@ -52,4 +52,4 @@ def test_names_stay_text_in_mermaid(drawn):
 
 def test_the_command_draws_the_repository_in_the_current_folder():
     done = tritonpipe("graph", "--mermaid", cwd=ROOT)
-    assert done.stdout.startswith("flowchart TD") and "detection_boxes FP32 [-1,4]" in done.stdout
+    assert done.stdout.startswith("flowchart LR") and "detection_boxes FP32 [-1,4]" in done.stdout

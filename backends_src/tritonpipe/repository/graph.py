@@ -122,9 +122,10 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
 
 
 def as_mermaid(drawn: list[Diagram]) -> str:
-    lines = ["flowchart TD"]
+    lines = ["flowchart LR"]
     for number, diagram in enumerate(drawn):
         lines.append(f'  subgraph g{number} ["{_escaped(diagram.name)}"]')
+        lines.append("    direction LR")
         edges: dict[tuple[int, int], list[str]] = {}
         for link in diagram.links:
             edges.setdefault((link.source, link.target), []).append(f"{link.name} {link.form}")

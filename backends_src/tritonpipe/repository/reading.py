@@ -57,7 +57,7 @@ def model_folders(repository: Path) -> list[Path]:
     if not repository.is_dir():
         raise ConfigError(f"{repository} is not a folder")
     folders = sorted(p for p in repository.iterdir() if p.is_dir() and not p.name.startswith("."))
-    if not folders or (repository / CONFIG).exists():
+    if not folders or (repository / CONFIG).is_file():
         raise ConfigError(f"{repository} is not a model repository: a folder of models' folders")
     return folders
 

@@ -19,7 +19,7 @@ from tritonpipe.contract.settings import (
     TextTask,
     TokenizerSettings,
 )
-from tritonpipe.contract.tensors import Tensor
+from tritonpipe.contract.tensors import IMAGE, PREPROCESSED, Tensor
 from tritonpipe.contract.values import AnyCase, Count, matching
 from tritonpipe.models.sources import TORCHVISION
 
@@ -83,6 +83,8 @@ class DeclaredTensor(Settings):
 def _distinct(tensors: tuple[DeclaredTensor, ...]) -> tuple[DeclaredTensor, ...]:
     if len({tensor.name for tensor in tensors}) < len(tensors):
         raise ValueError("expected each name once")
+    if taken := {tensor.name for tensor in tensors} & {t.name for t in (IMAGE, *PREPROCESSED)}:
+        raise ValueError(f"{min(taken)} is the name of one of the pipeline's own tensors")
     return tensors
 
 

@@ -3,9 +3,11 @@
 import ast
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tritonpipe.contract.settings import AUTO
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.models.sources import models_root
@@ -23,7 +25,7 @@ class Copied:
 def copy_labels(labels: str | None, folder: Path) -> Copied:
     if labels is None or labels.lower() in BUILT_IN:
         return Copied(labels and labels.lower())
-    path = folder / Path(labels).expanduser()
+    path = folder / _expanded(labels)
     text = read_text(path)
     with blame(str(path)):
         parse_labels(text)
@@ -57,7 +59,7 @@ def parameter_names(reference: str, folder: Path) -> list[str]:
 def _split(reference: str, folder: Path) -> tuple[Path | None, str]:
     """No path for a function of an installed module."""
     place, _, function = reference.rpartition(":")
-    return folder / Path(place).expanduser() if place.lower().endswith(".py") else None, function
+    return folder / _expanded(place) if place.lower().endswith(".py") else None, function
 
 
 def _functions(code: str, path: Path) -> dict[str, ast.FunctionDef]:
@@ -68,10 +70,17 @@ def _functions(code: str, path: Path) -> dict[str, ast.FunctionDef]:
     return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
 
 
+def _expanded(name: str) -> Path:
+    """A `~` that is nobody's home is part of the name."""
+    with suppress(RuntimeError):
+        return Path(name).expanduser()
+    return Path(name)
+
+
 def portable(model: str, folder: Path) -> str:
     """A model's name with no absolute path in it."""
-    path = Path(model).expanduser()
+    path = _expanded(model)
     if not path.is_absolute():
-        return model
+        return f"./{model}" if model == AUTO else model
     relative = os.path.relpath(path, models_root(default=folder))
     return relative if relative.startswith(".") else f"./{relative}"

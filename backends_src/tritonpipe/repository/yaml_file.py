@@ -1,6 +1,7 @@
 """Reads YAML into plain data, and remembers the line of every key."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,20 @@ class YamlFile:
 
     def _plain(self, node: yaml.Node, route: Route) -> Any:
         if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
+            return None if node.tag.endswith(":null") else self._text(node)
         if isinstance(node, yaml.MappingNode):
             self._refuse_repeats(node)
             self._loader.flatten_mapping(node)
-            entries = [(str(key.value), key, value) for key, value in node.value]
+            entries = [(self._text(key), key, value) for key, value in node.value]
             return {name: self._child(value, (*route, name), key) for name, key, value in entries}
         return [self._child(item, (*route, i), item) for i, item in enumerate(node.value)]
+
+    def _text(self, node: yaml.Node) -> str:
+        # YAML leaves the two halves of an escaped emoji apart.
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := str(node.value)):
+                return text.encode("utf-16", "surrogatepass").decode("utf-16")
+        raise ConfigError(f"{self._path}:{node.start_mark.line + 1}: an escape here is not text")
 
     def _child(self, node: yaml.Node, route: Route, marked: yaml.Node) -> Any:
         self._lines[_folded(route)] = marked.start_mark.line + 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from tritonpipe.contract import tensors
-from tritonpipe.contract.settings import AUTO, STAGE_SETTINGS
+from tritonpipe.contract.settings import AUTO, STAGE_SETTINGS, Settings, StepSettings
 from tritonpipe.contract.values import explain, quoted
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.repository.check.model import Model
@@ -30,14 +30,14 @@ def _parameters(model: Model, stage: str) -> Iterator[Finding]:
     # Triton's Python backend has parameters of its own, all in capitals.
     given = {k: v for k, v in model.parameters.items() if v != AUTO and not k.isupper()}
     try:
-        kind.model_validate(given)
+        yield from _step_tensors(model, kind.model_validate(given))
     except ValidationError as error:
         for key, problem in {str([*p["loc"], ""][0]): p for p in error.errors()[::-1]}.items():
             given.pop(key, None)
             if problem["type"] == "extra_forbidden":
                 cause, fix = f"unknown parameter {quoted(key)}", suggestion(key, kind.model_fields)
             else:
-                cause, fix = f"parameter {key}: {explain(problem)}", "give it such a value"
+                cause, fix = f"parameter {key}: {explain(problem)}", "correct it"
             yield Finding(
                 ("parameters", key), cause, "add it" if key not in model.parameters else fix
             )
@@ -47,6 +47,15 @@ def _parameters(model: Model, stage: str) -> Iterator[Finding]:
         except TritonpipeError as error:
             fix = "a file is named from the model's folder"
             yield Finding(("parameters", key), f"parameter {key}: {error}", fix)
+
+
+def _step_tensors(model: Model, settings: Settings) -> Iterator[Finding]:
+    if isinstance(settings, StepSettings):
+        for side, names in (("input", settings.inputs), ("output", settings.outputs)):
+            declared = [entry.name for entry in getattr(model.config, side)]
+            for name in sorted({*names} - {*declared}):
+                cause = f"the step has no {side} {quoted(name)}"
+                yield Finding(("parameters", f"{side}s"), cause, suggestion(name, declared))
 
 
 def _tensors(model: Model, stage: str) -> Iterator[Finding]:
