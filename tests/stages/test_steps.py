@@ -150,6 +150,20 @@ def test_new_detections_bring_their_typed_forms_along(step):
     assert (reply["CLASS_IDS"].tolist(), reply["COUNT"].tolist()) == ([[17], [-1]], [[1], [0]])
 
 
+def test_a_new_result_brings_its_label_along(step):
+    code = "def f(result): return replace(result, labels=result.labels[::-1])"
+    labels = [{"label": "a", "score": 0.75}, {"label": "b", "score": 0.25}]
+    reply = step(code, "after: s.py:f")(RESULT=[json.dumps({"labels": labels, "truncated": False})])
+    assert (reply["LABEL"].item(), reply["SCORE"].item()) == (b"b", 0.25)
+
+
+def test_steps_go_around_fill_mask(step):
+    code = "def g(text): return text\ndef f(result): return result.masks[0][0].token"
+    keys = "before: s.py:g, after: {function: s.py:f, outputs: {BEST: BYTES}}"
+    result = {"masks": [[{"token": "Paris", "token_id": 1, "score": 0.5}]], "truncated": False}
+    assert step(code, keys, "fill-mask")(RESULT=[json.dumps(result)])["BEST"].item() == b"Paris"
+
+
 def test_a_function_never_sees_padding(step):
     keys = "after: {function: s.py:f, outputs: {N: INT32}}"
     count = step("def f(scores): return len(scores)", keys, "detection")
