@@ -1,5 +1,6 @@
 """The `tritonpipe` command: one file for each subcommand."""
 
+import io
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ def main() -> None:
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
         app.command(name)(import_module(f"tritonpipe.cli.{name}").command)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A locale may have no room for a user's text.
+        sys.stdout.reconfigure(errors="replace")
     # Each of these unwinds like Ctrl-C, so that a server we started is stopped on the way out.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -1,5 +1,7 @@
 """Results go to stdout; progress and messages go to stderr. Users' text is never markup."""
 
+import codecs
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -33,7 +35,9 @@ def complain(message: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(re.sub(r"[\ud800-\udfff]", "\ufffd", to_json(value)), flush=True)
+    line = re.sub(r"[\ud800-\udfff]", "\ufffd", to_json(value))
+    in_utf8 = codecs.lookup(sys.stdout.encoding).name == "utf-8"
+    print(line if in_utf8 else json.dumps(json.loads(line)), flush=True)
 
 
 def table(*columns: str) -> Table:
