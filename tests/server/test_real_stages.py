@@ -2,10 +2,12 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import yaml
 
+from tests.support.kserve import column
 from tests.support.pictures import CAT, encoded, noise
 from tests.support.plain import stages_of, under_load
 from tests.support.server import Server
@@ -33,6 +35,13 @@ def write_spec(folder, **more):
 def server(folder):
     with Server("--spec", folder / "pipelines.yaml", "--watch") as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def show_the_log_on_failure(server):
+    mark = len(server.output)
+    yield
+    print(server.output[mark:])
 
 
 def labels(client, _):
@@ -65,6 +74,27 @@ def test_an_edit_of_a_file_that_the_spec_names_is_loaded(server, folder):
     assert set(load.outcomes) == {("cat",), ("moggy",)}
     assert "preprocess" not in said
     assert "~" not in said
+
+
+def test_a_step_is_added_and_its_file_is_edited(server, folder):
+    step = "def count(detections) -> int:\n    return len(detections.detections) * {}\n"
+    after = [{"function": "step.py:count", "outputs": {"N": "INT32"}}]
+
+    def counted(client, _):
+        reply = client.infer("objects", {"IMAGE": column(CAT.read_bytes())})
+        return reply["N"].item() if "N" in reply else None
+
+    before = stages_of(server)["objects_detector"]
+    (folder / "step.py").write_text(step.format(5))
+    with under_load(server.urls, counted, 2, retry_for=0) as load:
+        server.after(lambda: write_spec(folder, after=after), "Reloaded")
+        load.wait_for_every_client()
+        edit = partial((folder / "step.py").write_text, step.format(7))
+        server.after(edit, r"Reloaded objects_count\.")
+        load.wait_for_every_client()
+        server.after(lambda: write_spec(folder), "Unloaded objects_count")
+    assert set(load.outcomes) == {None, 5, 7}
+    assert stages_of(server)["objects_detector"] == before
 
 
 def test_the_network_is_killed_under_load_and_every_client_gets_its_own_answer(server):

@@ -1,6 +1,7 @@
 """Dead and hung stages and servers, and the end of `serve` itself."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -68,6 +69,8 @@ def server(tmp_path_factory):
     )
     spin = "end = time.time() + x[0, 0]\n        while time.time() < end: pass"
     model(folder, "busy", first=spin, config="")
+    queue = "dynamic_batching { default_queue_policy { max_queue_size: 3 } }"
+    chain(model(folder, "narrow", first="time.sleep(0.1)", config=queue), "outer", "narrow")
     with Server("--repo", folder, "--hang-after=2") as running:
         yield running
 
@@ -77,11 +80,25 @@ def test_a_stage_that_is_working_is_left_alone(server):
         assert list(pool.map(lambda x: ask(client, "busy", x), [5, 0, 0])) == [5, 0, 0]
 
 
-@pytest.mark.parametrize(("name", "requests"), [("telling", 1), ("silent", 20)])
-def test_a_blocked_stage_is_restarted_and_its_requests_end(server, name, requests):
-    with Client(server.url, retry_for=0) as client, ThreadPoolExecutor(requests) as pool:
+def test_refused_and_abandoned_requests_do_not_look_like_waiting_work(server):
+    mark, names = len(server.output), ["narrow", "narrow", "outer", "outer"] * 15
+
+    def call(url, name):
+        with Client(url, timeout=0.25, retry_for=0) as client:
+            ask(client, name, 0)
+
+    with ThreadPoolExecutor(30) as pool:
+        calls = [pool.submit(call, *pair) for pair in zip(server.urls * 30, names, strict=True)]
+    assert any(isinstance(call.exception(), Unavailable) for call in calls)
+    time.sleep(4)  # Long enough for a hang to be declared.
+    assert "hung" not in server.output[mark:]
+
+
+@pytest.mark.parametrize(("name", "count"), [("telling", 1), ("silent", 20)])
+def test_a_blocked_stage_is_restarted_and_its_requests_end(server, name, count):
+    with Client(server.url, retry_for=0) as client, ThreadPoolExecutor(count) as pool:
         mark = len(server.output)
-        calls = [pool.submit(ask, client, name, 10**6) for _ in range(requests)]
+        calls = [pool.submit(ask, client, name, 10**6) for _ in range(count)]
         server.wait_for(f"(?s){name} is hung: no answer and no CPU use.*{BACK}", after=mark)
         assert all(isinstance(call.exception(), Unavailable) for call in calls)
         assert ask(client, name, 0) == 0

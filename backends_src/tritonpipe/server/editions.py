@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tritonpipe.contract.settings import MIB
-from tritonpipe.errors import TritonpipeError
 from tritonpipe.machine import cores
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.fit import Fit
@@ -54,7 +53,7 @@ class SpecSource:
     def files(self) -> Iterable[Path]:
         if (now := stamp(self.path)) != self._read:
             self._read = now
-            with suppress(TritonpipeError):
+            with suppress(Exception):  # `write` will meet it again, and have it reported.
                 pipelines = load_spec(self.path).pipelines.values()
                 self._words = set(_words([pipeline.model_dump() for pipeline in pipelines]))
         # Any text in the spec may name a file, so a new kind of setting needs no code here.

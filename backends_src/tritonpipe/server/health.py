@@ -1,7 +1,7 @@
 """Finds a dead or hung stage or server. Triton goes on reporting ready through both."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from tritonpipe.contract.activity import current_batch
@@ -55,18 +55,28 @@ class Health:
         self._stopped, self._silent, self._unready = (_Spell() for _ in range(3))
         self._last_look = self._last_scan = time.monotonic()
         self._newcomers: dict[int, _Stage] = {}
-        self._failed: set[int] = set()
+        self._ignored: set[int] = set()
+        self.loading_since: float | None = None
 
     def newcomers(self) -> list[Stub]:
         """The processes of models that are still loading."""
-        known = self._failed | {stage.stub.pid for stage in self._stages}
+        known = self._ignored | {stage.stub.pid for stage in self._stages}
         return [stub for stub in find_stubs(self._run.process.pid) if stub.pid not in known]
 
-    def load_ended(self, *, well: bool) -> None:
+    def load_ended(self, model: str | None, *, well: bool) -> None:
+        """`model` is the one that was asked for. An ensemble's members may have come with it."""
+        newcomers = self.newcomers()
         if well:
-            self._stages = [stage for stage, _ in self._states()] + [*map(_Stage, self.newcomers())]
+            self.retire({model, *(stub.model for stub in newcomers)})
+            self._stages = [*self._stages, *map(_Stage, newcomers)]
         else:
-            self._failed |= {stub.pid for stub in self.newcomers()}
+            self._ignored |= {stub.pid for stub in newcomers}
+        self.loading_since = None
+
+    def retire(self, models: Collection[str | None]) -> None:
+        """These models' present processes are about to end, which is no fault."""
+        self._ignored |= {stage.stub.pid for stage in self._stages if stage.stub.model in models}
+        self._stages = [stage for stage in self._stages if stage.stub.pid not in self._ignored]
 
     def load_fault(self) -> Fault | None:
         """Triton waits for ever for a model that dies while its config is being completed."""
@@ -105,9 +115,9 @@ class Health:
     def _death(self) -> Fault | None:
         if (status := self._run.process.poll()) is not None:
             return Fault(TRITON, f"Triton {how_it_ended(status)}")
-        for stage, state in self._states():
-            # One that Triton has retired is collected at once, so it is not seen dead twice.
-            if stage.dead.add(state.dead, 1):
+        # A load ends the processes that it replaces, and which those are is known only afterwards.
+        for stage, state in () if self.loading_since else self._states():
+            if state.dead and stage in self._stages:
                 return _fault(stage, f"died: its process {how_it_ended(state.status)}")
         return None
 

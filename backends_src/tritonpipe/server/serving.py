@@ -1,9 +1,8 @@
 """Serves a spec or a repository: the check and the weights first, then Triton."""
 
 import shutil
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -69,19 +68,16 @@ def serve_repository(repository: Path, serving: Serving) -> Iterator[Triton]:
 def serve_watching(source: Source, serving: Serving) -> Iterator[Triton]:
     """Serve all of a source's models, and reload those that an edit changes."""
     _check_host(serving)
-    with scratch_folder() as scratch:
-        watcher = Watcher(source, scratch, serving.show)
+    show = serving.show
+    with scratch_folder() as scratch, closing(Watcher(source, scratch, show)) as watcher:
         launch = _launch(watcher.live, list(watcher.edition.models.values()), source.root, serving)
         launch = replace(launch, models=(), reloads=True)
-        stopping = threading.Event()
-        with supervised_triton(
-            launch, lambda line: serving.show(without_stand_ins(line))
-        ) as triton:
-            threading.Thread(target=watcher.follow, args=(triton, stopping), daemon=True).start()
+        with supervised_triton(launch, lambda line: show(without_stand_ins(line))) as triton:
+            watcher.start(triton)
             try:
                 yield triton
             finally:
-                stopping.set()
+                watcher.stop()
 
 
 @contextmanager

@@ -37,7 +37,6 @@ class Triton:
         self._installation = find_installation()
         self._changing = threading.Lock()
         self._stopping = threading.Event()
-        self._loading_since: float | None = None
         self._superseded: Callable[[], bool] = lambda: False
         self._failure: ServerError | None = None
         self._thread = threading.Thread(target=self._supervise, daemon=True)
@@ -64,13 +63,16 @@ class Triton:
             yield
 
     def load(self, model: str) -> None:
-        self._loading_since, well = time.monotonic(), False
+        self._health.loading_since, well = time.monotonic(), False
         try:
             self.control.load(model)
             well = True
         finally:
-            self._loading_since = None
-            self._health.load_ended(well=well)
+            self._health.load_ended(model, well=well)
+
+    def unload(self, model: str) -> None:
+        self._health.retire([model])
+        self.control.unload(model)
 
     def stop(self) -> None:
         """Lets the requests in flight finish, unless it is interrupted."""
@@ -90,7 +92,7 @@ class Triton:
                 if trouble := self._start_trouble(deadline):
                     run.kill()  # It would first finish loading the other models.
                     raise ServerError(f"Triton could not start:\n{run.log.cause(trouble)}")
-            self._health.load_ended(well=True)
+            self._health.load_ended(None, well=True)
         except BaseException:
             run.kill()
             raise
@@ -123,7 +125,7 @@ class Triton:
             self._run.kill()
 
     def _load_fault(self) -> Fault | None:
-        if (since := self._loading_since) is None:
+        if (since := self._health.loading_since) is None:
             return None
         # A load that never ends must not keep out the edit that mends it.
         if time.monotonic() - since > self._launch.hang_after > 0 and self._superseded():

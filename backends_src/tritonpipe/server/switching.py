@@ -89,7 +89,7 @@ class Switch:
         self._placed.add(name)
         self._loaded.add(name)
         try:
-            self._triton.control.unload(name)
+            self._triton.unload(name)
         finally:
             shutil.rmtree(self._live / name, ignore_errors=True)
 

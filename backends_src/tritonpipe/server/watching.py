@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from tritonpipe.errors import ConfigError, TritonpipeError
+from tritonpipe.errors import ConfigError, TritonpipeError, Unavailable
 from tritonpipe.server.editions import Edition, Source, Stamp, copy_tree, fingerprint, stamp
 from tritonpipe.server.preflight import needs_completing, preflight
 from tritonpipe.server.supervisor import Triton
@@ -18,6 +18,8 @@ _LOOK_SECONDS = 0.3
 class Watcher:
     def __init__(self, source: Source, scratch: Path, show: Callable[[str], None]) -> None:
         self._source, self._show = source, show
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
         self._folders = (scratch / f"edition{number}" for number in count())
         self._seen = self._stamps()
         self.edition = self._next_edition()
@@ -26,19 +28,42 @@ class Watcher:
         copy_tree(self.edition.folder, self.live)
         self._completing = any(map(needs_completing, self.edition.models.values()))
 
-    def follow(self, triton: Triton, stopping: threading.Event) -> None:
+    def start(self, triton: Triton) -> None:
+        self._thread = threading.Thread(target=self._follow, args=[triton], daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Take up no more edits. A reload that has begun ends with Triton."""
+        self._stopping.set()
+
+    def close(self) -> None:
+        """Wait for the last writes to the scratch folder, though not for a download."""
+        if self._thread:
+            self._thread.join(2)
+
+    def _follow(self, triton: Triton) -> None:
         before = self._seen
-        while not stopping.wait(_LOOK_SECONDS):
+        while not self._stopping.wait(_LOOK_SECONDS):
             now = self._stamps()
             # Files that are still changing are being saved.
             if now == before != self._seen:
                 self._seen = now
                 try:
-                    self._reload(triton)
+                    self._reload_through_a_restart(triton)
                 except Exception as error:
-                    if not stopping.is_set():
+                    if not self._stopping.is_set():
                         self._report(error)
             before = now
+
+    def _reload_through_a_restart(self, triton: Triton) -> None:
+        """Through one only, for the edit may be what brings Triton down."""
+        try:
+            self._reload(triton)
+        except Unavailable:
+            while not triton.control.ready():
+                if self._stopping.wait(_LOOK_SECONDS):
+                    return
+            self._reload(triton)
 
     def _reload(self, triton: Triton) -> None:
         spare = edition = self._next_edition()
