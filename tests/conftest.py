@@ -1,10 +1,31 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.support import ROOT
+from tests.support.server import Server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ.pop("TRITONPIPE_API_KEY", None)  # A developer's own would guard the tests' servers.
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("tritonpipe", "the server for tests/ensemble; by default the embedded")
+    group.addoption("--docker", action="store_true", help="the container")
+    group.addoption("--url", help="http://HOST:PORT, serving tests/ensemble/pipelines.yaml")
+    group.addoption("--grpc-port", type=int, help="with --url; by default the next port")
+    group.addoption("--metrics-port", type=int, help="with --url; by default the one after that")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A hook, because it must come before fixtures of every scope."""
+    chosen = item.config.getoption
+    target = "url" if chosen("--url") else "docker" if chosen("--docker") else "embedded"
+    Server.target = target if item.path.is_relative_to(ROOT / "tests" / "ensemble") else "embedded"
 
 
 @pytest.fixture(scope="session")

@@ -1,30 +1,22 @@
-import pytest
-import yaml
+from pathlib import Path
 
-from tests.support import DETR, ROOT
+import pytest
+
 from tests.support.kserve import Caller
-from tests.support.server import Server
+from tests.support.server import Elsewhere, Server
+
+SPEC = Path(__file__).with_name("pipelines.yaml")
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """The default spec in FP32, and `quick`: a DETR with few pixels and low limits."""
-    spec = yaml.safe_load((ROOT / "pipelines.yaml").read_text())
-    for name in ("objects", "sentiment"):
-        spec["pipelines"][name]["precision"] = "fp32"
-    spec["pipelines"]["quick"] = {
-        "task": "detection",
-        "model": DETR,
-        "input_size": 256,
-        "max_request_pixels": 3_000_000,
-        "max_request_bytes": 4_000_000,
-        "max_queue": 32,
-        "class_thresholds": {"spoon": 1},
-    }
-    path = tmp_path_factory.mktemp("default") / "pipelines.yaml"
-    path.write_text(yaml.safe_dump(spec))
-    with Server("--spec", path) as running:
-        yield running
+def server(pytestconfig):
+    if url := pytestconfig.getoption("--url"):
+        yield Elsewhere(
+            url, pytestconfig.getoption("--grpc-port"), pytestconfig.getoption("--metrics-port")
+        )
+    else:
+        with Server("--spec", SPEC) as running:
+            yield running
 
 
 @pytest.fixture

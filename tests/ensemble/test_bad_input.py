@@ -58,6 +58,17 @@ def test_a_bad_parameter_is_refused(either, parameters, cause):
         either.detect("quick", GOOD, **parameters)
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "size"), [("objects", "IMAGE", 200 * 10**6), ("sentiment", "TEXT", 10**8)]
+)
+def test_a_huge_input_is_refused_for_its_size_and_the_server_lives(either, model, name, size):
+    # The container's Triton refuses a long HTTP body itself, in its own words.
+    with refused("limit|exceeds"):
+        either.infer(model, {name: column(b"a" * size)})
+    assert either.detect("quick", GOOD)["width"] == 64
+    assert either.classify("sentiment", "Good")["labels"][0]["label"] == "POSITIVE"
+
+
 def test_a_parameter_that_is_not_a_number_is_refused(triton):
     with refused("parameter"):
         triton.detect("quick", GOOD, score_threshold=float("nan"))

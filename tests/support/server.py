@@ -9,6 +9,9 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
 
 COMMAND = [sys.executable, "-m", "tritonpipe"]
 FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
@@ -24,10 +27,31 @@ def tritonpipe(*arguments, **options):
     return done
 
 
+class Elsewhere:
+    """A server that someone else has started, with the addresses of a `Server`."""
+
+    def __init__(self, url, grpc_port, metrics_port):
+        parts = urlsplit(url)
+        if parts.scheme != "http" or not parts.port:
+            pytest.exit(f"--url: expected http://HOST:PORT, got {url}", returncode=2)
+        host, port = parts.netloc.rpartition(":")[0], parts.port
+        self.http, self.grpc = f"{host}:{port}", f"{host}:{grpc_port or port + 1}"
+        self.metrics = f"http://{host}:{metrics_port or port + 2}/metrics"
+        self.url = f"http://{self.http}"
+        self.urls = [self.url, f"grpc://{self.grpc}"]
+
+
 class Server:
     """`tritonpipe serve` on free ports, ready once the `with` block starts."""
 
+    target = "embedded"
+    """Set for each test, from pytest's --docker and --url."""
+
     def __init__(self, *arguments, env=None, wrapper=()):
+        if self.target == "url":
+            pytest.skip("needs a server with models of its own, which --url can't give")
+        self._patience = 3600 if self.target == "docker" else 400  # The first builds the image.
+        arguments += ("--docker",) if self.target == "docker" else ()
         self._command = [*wrapper, *COMMAND, "serve", *FREE_PORTS, *map(str, arguments)]
         self._env = os.environ | (env or {})
 
@@ -37,7 +61,9 @@ class Server:
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
         try:
-            ready = self.wait_for(r"ready at http://(\S+), grpc://(\S+) and (\S+)\n", seconds=400)
+            ready = self.wait_for(
+                r"ready at http://(\S+), grpc://(\S+) and (\S+)\n", self._patience
+            )
         except BaseException:
             self.__exit__()
             raise
