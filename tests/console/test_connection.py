@@ -32,7 +32,9 @@ def test_where_the_index_is_restricted_the_statistics_list_the_models(console_se
     assert "unknown model: 'nothing'" in str(unknown.status)
 
 
-@pytest.mark.parametrize("name", ["objects", "yolov5", "sentiment", "sentiment_classifier"])
+@pytest.mark.parametrize(
+    "name", ["objects", "yolov5", "sentiment", "sentiment_classifier", "digest"]
+)
 def test_the_raw_body_is_accepted_as_it_is_filled_in(console_server, name):
     connection = connected(console_server).choose(name, "1")
     reply, status = send_raw(connection.target, name, "1", starting_body(connection.model))

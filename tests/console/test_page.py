@@ -120,6 +120,8 @@ def test_a_photo_gets_its_boxes_and_the_controls_change_them(tab, triton, tmp_pa
 
     slider = tab.page.get_by_label("range slider for Score threshold")
     expect(slider).to_have_value("0.6")
+    tab.page.get_by_label("number input for Score threshold").fill("5")
+    expect(tab.result).to_have_text("Nothing was found.")
     slider.fill("0.01")
     tab.shows(more := found(score_threshold=0.01))
     assert len(more) > len(usual)
@@ -147,9 +149,14 @@ def test_a_bad_file_gets_the_servers_error_and_an_example_then_works(tab):
     tab.click("Load an example")
     expect(tab.result).to_contain_text("cup")
 
+    tab.choose("objects_pixels", "PIXELS")  # Its form is like the last, but keeps nothing of it.
+    expect(tab.page.locator("#curl")).to_be_hidden()
+    expect(tab.result).to_have_text("")
+    tab.upload({"name": "empty.png", "mimeType": "image/png", "buffer": b"no picture"})
+    tab.says("try", "Error: PIXELS: not an image")
+
     tab.choose("yolov5", "INPUT")
     tab.click("Load an example")
-    expect(tab.result.locator("td").first).to_be_visible()
     expect(tab.result).to_contain_text("cup")
 
 

@@ -115,8 +115,8 @@ def example_photos() -> list[Path]:
 
 
 def example(tensor: Tensor, model: Model, kind: Kind, turn: int = 0) -> Entry:
-    """Each turn gives another picture or sentence. An optional input is left out."""
-    if tensor.optional or tensor.name == t.TEXT_PAIR.name:
+    """Each turn gives another picture or sentence."""
+    if tensor in model.spare_inputs or tensor.name == t.TEXT_PAIR.name:
         return Entry(kind)
     if kind.is_picture:
         photos = example_photos()

@@ -67,6 +67,7 @@ def _application(page: gr.Blocks) -> FastAPI:
         run_history=False,
         allowed_paths=list(map(str, example_photos())),
         max_file_size=_MOST_UPLOAD_BYTES,
+        show_error=False,
         ssr_mode=False,
         enable_monitoring=False,
         mcp_server=False,

@@ -35,6 +35,12 @@ class Model:
         return model_route(self.name, self.version)
 
     @property
+    def spare_inputs(self) -> tuple[Tensor, ...]:
+        """Those that an example leaves out: the optional ones, less the first if all are."""
+        spare = tuple(tensor for tensor in self.inputs if tensor.optional)
+        return spare[1:] if spare == self.inputs else spare
+
+    @property
     def our_detector(self) -> bool:
         """Such a model takes thresholds as request parameters, and pictures as base64."""
         return self.score_threshold is not None or self._gives(t.DETECTIONS)

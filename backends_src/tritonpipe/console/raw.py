@@ -26,7 +26,7 @@ _THUMBNAIL = (128, 128)
 
 def starting_body(model: Model) -> str:
     """A request with something in every required input."""
-    inputs = [_input(tensor, model) for tensor in model.inputs if not tensor.optional]
+    inputs = [_input(tensor, model) for tensor in model.inputs if tensor not in model.spare_inputs]
     return pretty({"inputs": inputs, "outputs": [{"name": o.name} for o in model.outputs]})
 
 

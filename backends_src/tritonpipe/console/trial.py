@@ -42,7 +42,7 @@ class Trial:
         self.model = model
         self.start = _starting_controls(model)
         self.has_run = False
-        self.status = Status()
+        self.status = Status("Fill in the form and run it, or load an example.")
         self.curl = self.python = ""
         self.scene: Scene | None = None
         self.labels: set[str] = set()

@@ -7,7 +7,7 @@ import gradio as gr
 
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.metrics import Rates
-from tritonpipe.console.page.events import QUIET, announce
+from tritonpipe.console.page.events import QUIET, action
 from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Home
@@ -74,10 +74,10 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
 
     gr.on([page.load, gr.Timer(_POLL_SECONDS).tick], poll, visit, outputs, **QUIET)
     asks = [button.click, *(field.submit for field in server)]
-    announce(asks, status, "Connecting…")
-    gr.on(asks, connect, [visit, *server], outputs, trigger_mode="always_last", **QUIET)
+    last: dict[str, Any] = {"trigger_mode": "always_last"}
+    action(asks, status, "Connecting…", connect, [visit, *server], outputs, **last)
     picks = [name.change, version.change]
-    gr.on(picks, choose, [visit, name, version], outputs, trigger_mode="always_last", **QUIET)
+    gr.on(picks, choose, [visit, name, version], outputs, **last, **QUIET)
     return model
 
 

@@ -102,9 +102,14 @@ class Filters:
         unknown = own is None and model.our_detector
         info = "The pipeline keeps its own until you move this." if unknown else None
         value = getattr(self._start, name)
-        self.components[name] = gr.Slider(
-            0, 1, value, step=0.01, label=label, info=info, interactive=True
-        )
+        slider = gr.Slider(0, 1, value, step=0.01, label=label, info=info, interactive=True)
+        # Gradio's own raises for a number that is being typed, and is not yet in range.
+        slider.preprocess = _clipped  # type: ignore[method-assign]
+        self.components[name] = slider
+
+
+def _clipped(payload: Any) -> Any:
+    return min(max(payload, 0), 1) if isinstance(payload, int | float) else None
 
 
 def class_names(start: Controls, visible: bool) -> gr.Dropdown:

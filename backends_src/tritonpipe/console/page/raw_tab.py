@@ -3,7 +3,7 @@
 import gradio as gr
 
 from tritonpipe.console.model import Model
-from tritonpipe.console.page.events import QUIET, announce
+from tritonpipe.console.page.events import QUIET, action
 from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.raw import send_raw, starting_body
 from tritonpipe.console.status import Status
@@ -39,5 +39,4 @@ def raw_tab(visit: gr.State, model: gr.State) -> None:
         return text, status.html()
 
     gr.on([model.change, reset.click], fill, model, [body, reply, status], **QUIET)
-    announce([button.click], status, "Sending…")
-    button.click(send, [visit, body], [reply, status], **QUIET)
+    action([button.click], status, "Sending…", send, [visit, body], [reply, status])

@@ -9,11 +9,10 @@ import gradio as gr
 from tritonpipe.console.fields import Entry, Kind, example, kinds_of
 from tritonpipe.console.markup import note
 from tritonpipe.console.model import Model
-from tritonpipe.console.page.events import QUIET, announce
+from tritonpipe.console.page.events import QUIET, action
 from tritonpipe.console.page.form import Field, Filters, Values, class_names
 from tritonpipe.console.page.visit import Visit
 from tritonpipe.console.snippets.shelf import Shelf
-from tritonpipe.console.status import Status
 from tritonpipe.console.trial import Controls, Trial
 from tritonpipe.console.views import AUTO, VIEWS
 from tritonpipe.contract import tensors as t
@@ -30,10 +29,13 @@ _CODE: dict[str, Any] = {
 
 def try_tab(visit: gr.State, model: gr.State, shelf: Shelf) -> None:
     def form(visit: Visit, model: Model | None) -> None:
-        if model is None:
-            gr.HTML(note("Choose a model that is ready."))
-        else:
-            _Form(visit, Trial(model, shelf))
+        # Gradio's page reuses a component that is of the same type in the same place, and leaves
+        # it the last form's file and text. Another type of frame has it start afresh.
+        with gr.Row() if next(visit.forms) % 2 else gr.Column(), gr.Column():
+            if model is None:
+                gr.HTML(note("Choose a model that is ready."))
+            else:
+                _Form(visit, Trial(model, shelf))
 
     gr.render([visit, model], triggers=[model.change], show_progress="hidden")(form)
 
@@ -54,8 +56,7 @@ class _Form:
                     named = {t.DETECTIONS.name, t.RESULT.name} & {o.name for o in model.outputs}
                     self._names = class_names(trial.start, visible=not named)
             with gr.Column(scale=3, min_width=300):
-                waiting = Status("Fill in the form and run it, or load an example.")
-                self._status = gr.HTML(waiting.html(), elem_id="try-status")
+                self._status = gr.HTML(trial.status.html(), elem_id="try-status")
                 self._result = gr.HTML(elem_id="result", elem_classes="drawn")
         with gr.Row(elem_id="calls"):
             self._curl = gr.Code(language="shell", label="curl", elem_id="curl", **_CODE)
@@ -71,7 +72,9 @@ class _Form:
         fields, filters = self._fields, list(self._filters.components.values())
         controls = {*filters, self._view, self._names}
         inputs = controls.union(*(field.components for field in fields))
-        shown = {self._status, self._result, self._curl, self._python, *filters}
+        shown = {self._status, self._result, self._curl, self._python}
+        if classes := self._filters.components.get("classes"):
+            shown.add(classes)
         held = {part for field in fields for part in (field.file, field.text)}
         # One at a time, and the last always, so that what is shown is what the form holds.
         events: dict[str, Any] = QUIET | {"trigger_mode": "always_last", "concurrency_limit": 1}
@@ -81,13 +84,13 @@ class _Form:
             self._run.click,
             *(event for f in fields for event in (f.file.upload, f.text.submit)),
         ]
-        announce(runs, self._status, "Running…")
-        gr.on(runs, self._on_run, inputs, shown, **events)
-        announce([self._example.click], self._status, "Running…")
-        gr.on(self._example.click, self._on_example, inputs, shown | held, **events)
+        running = (self._status, "Running…")
+        action(runs, *running, self._on_run, inputs, shown, **events)
+        action([self._example.click], *running, self._on_example, inputs, shown | held, **events)
         gr.on([self._view.change, self._names.change], self._drawn, controls, shown, **events)
         if filters:
-            gr.on([part.change for part in filters], self._on_filter, inputs, shown, **events)
+            moves = [part.change for part in filters]
+            action(moves, *running, self._on_filter, inputs, shown, **events)
 
     def _on_run(self, values: Values) -> Values:
         return self._sent(values, [field.entry(values) for field in self._fields])
@@ -108,13 +111,13 @@ class _Form:
         trial = self._trial
         self._visit.entries.update(zip(trial.model.inputs, entries, strict=True))
         trial.run(self._visit.connection, entries, self._controls(values))
-        calls = {self._curl: trial.curl, self._python: trial.python}
-        return self._drawn(values) | calls | {self._status: trial.status.html()}
+        return self._drawn(values) | {self._curl: trial.curl, self._python: trial.python}
 
     def _drawn(self, values: Values) -> dict[Any, Any]:
         trial = self._trial
         known = set(trial.labels)
         shown: dict[Any, Any] = {self._result: trial.drawing(self._controls(values))}
+        shown[self._status] = trial.status.html()
         if trial.labels != known and (classes := self._filters.components.get("classes")):
             shown[classes] = gr.update(choices=sorted(trial.labels))
         return shown

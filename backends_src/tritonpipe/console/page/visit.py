@@ -1,6 +1,7 @@
 """What the console remembers of one browser tab."""
 
 import threading
+from itertools import count
 
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.fields import Entry
@@ -15,6 +16,8 @@ class Visit:
         self.lock = threading.Lock()
         """Held while `connection` is replaced, so that a slow poll can't undo a choice."""
         self.rates = Rates()
+        self.forms = count()
+        """Numbers the forms that have been built for it."""
         self.entries: dict[Tensor, Entry] = {}
         """What was last sent, so that a picture follows its sender from one model to the next."""
 

@@ -9,10 +9,9 @@ from tritonpipe.console.fields import Kind
 from tritonpipe.console.inputs import Input
 from tritonpipe.console.json_text import pretty
 from tritonpipe.console.remote import body_headers
+from tritonpipe.console.snippets import MOST_WRITTEN_OUT
 from tritonpipe.console.snippets.shelf import Shelf
 from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
-
-_MOST_WRITTEN_OUT = 256
 
 
 def curl_snippet(call: Call, shelf: Shelf) -> str:
@@ -34,7 +33,7 @@ def curl_snippet(call: Call, shelf: Shelf) -> str:
 
 def _brief(given: Input) -> bool:
     fits_json = given.entry.kind is not Kind.FILE and given.tensor.datatype not in HALF_TYPES
-    return fits_json and given.array.size <= _MOST_WRITTEN_OUT
+    return fits_json and given.array.size <= MOST_WRITTEN_OUT
 
 
 def _here_document(call: Call, shelf: Shelf) -> str:

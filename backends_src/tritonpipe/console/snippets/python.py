@@ -12,10 +12,10 @@ from PIL import Image
 from tritonpipe.console.call import Call
 from tritonpipe.console.fields import Kind, layout_of
 from tritonpipe.console.inputs import IMAGENET_MEAN, IMAGENET_STD, Input, decoded
+from tritonpipe.console.snippets import MOST_WRITTEN_OUT
 from tritonpipe.console.snippets.shelf import Shelf
 from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
 
-_MOST_WRITTEN_OUT = 256
 _IMPORTS = {
     "base64.": "import base64",
     "os.environ": "import os",
@@ -96,7 +96,7 @@ def _data(given: Input, shelf: Shelf) -> Iterator[str]:
 
 def _typed(given: Input, dtype: str, shelf: Shelf) -> str:
     array = given.array
-    if array.dtype == object or 0 < array.size <= _MOST_WRITTEN_OUT:
+    if array.dtype == object or 0 < array.size <= MOST_WRITTEN_OUT:
         return f"np.array({array.tolist()!r}, dtype={dtype})"
     file = io.BytesIO()
     np.save(file, array)
