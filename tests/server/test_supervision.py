@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+import requests
 
 from tests.support.plain import (
     alive,
@@ -121,21 +122,28 @@ def test_a_crash_loop_ends_serve_with_its_cause(tmp_path):
         assert files_of(server.process) == []
 
 
-def test_sigterm_finishes_the_requests_in_flight(tmp_path):
-    began = tmp_path / "began"
-    slow = f"open({str(began)!r}, 'a').write('.'); time.sleep(1.5)"
-    model(tmp_path / "m", "slow", first=slow, config="instance_group { kind: KIND_CPU }")
+@pytest.mark.parametrize(("protocol", "count"), [(0, 3), (1, 1)], ids=["http", "grpc"])
+def test_sigterm_finishes_the_requests_in_flight_in_an_ensemble(tmp_path, protocol, count):
+    began, hold = tmp_path / "began", tmp_path / "hold"
+    hold.touch()
+    wait = (
+        f"open({str(began)!r}, 'w')\n        while os.path.exists({str(hold)!r}): time.sleep(0.1)"
+    )
+    model(tmp_path / "m", "slow", first=wait, config="")
     repository = chain(model(tmp_path / "m", "next", "x + 1"), "both", "slow", "next")
 
-    def call(url):
-        with Client(url, retry_for=0) as client:
-            return ask(client, "both", 7)
-
     with Server("--repo", repository) as server, ThreadPoolExecutor() as pool:
-        answers = pool.map(call, server.urls)
-        until(lambda: began.exists() and began.read_text() == "..")
-        server.process.terminate()
-        assert list(answers) == [8, 8]
+        with Client(server.urls[protocol], retry_for=0) as client:
+            answers = pool.map(lambda x: ask(client, "both", x), range(count))
+            waiting = f'pending_request_count{{model="slow",version="1"}} {count - 1}'
+            until(lambda: began.exists() and waiting in requests.get(server.metrics).text)
+            server.process.terminate()
+            server.wait_for("Stopping")
+            with Client(server.url) as probe:
+                until(lambda: not probe.ready())
+            time.sleep(1.5)  # Left to itself, Triton would by now have closed the second queue.
+            hold.unlink()
+            assert list(answers) == list(range(1, count + 1))
         assert server.process.wait(60) == 0
 
 

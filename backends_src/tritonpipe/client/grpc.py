@@ -98,4 +98,5 @@ class GrpcTransport:
             return Unreachable(f"no answer from {self._url}: {message}")
         if status in ("UNAVAILABLE", "CANCELLED") or PASSING.search(message):
             return Unavailable(f"no answer from {self._url}: {message}")
-        return ServerError(message)
+        # The gRPC port stays open while a server that is stopping unloads its models.
+        return (Unavailable if "has no available versions" in message else ServerError)(message)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -32,6 +33,13 @@ class Control:
         with suppress(Unavailable):
             return _call("GET", f"{self._addresses.http_url}/v2/health/ready").status == 200
         return None
+
+    @contextmanager
+    def open_connection(self) -> Iterator[None]:
+        with urllib3.connection_from_url(self._addresses.http_url, timeout=_PROBE_SECONDS) as pool:
+            with suppress(urllib3.exceptions.HTTPError):
+                pool.request("GET", "/v2/health/live", retries=False)
+            yield
 
     def serves(self, model: str) -> bool:
         url = f"{self._addresses.http_url}/v2/models/{quote(model, safe='')}/ready"

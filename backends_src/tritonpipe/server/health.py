@@ -1,13 +1,14 @@
 """Finds a dead or hung stage or server. Triton goes on reporting ready through both."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from tritonpipe.contract.activity import current_batch
 from tritonpipe.server.control import Control, Queues
 from tritonpipe.server.process import Run, how_it_ended
-from tritonpipe.server.stubs import State, Stub, find_stubs, state_of
+from tritonpipe.server.stubs import State, Stub, find_stubs, state_of, waits_in_model
 
 TRITON = "Triton"
 # Work that is using the CPU may be a large batch, so it is given this many times as long.
@@ -101,16 +102,21 @@ class Health:
         self._last_look += seconds
         # After a suspension, the server too has only just woken.
         seconds = min(seconds, 5)
-        return (
-            (self._server_hang(seconds) or self._stage_hang(seconds)) if self._hang_after else None
-        )
+        if not self._hang_after:
+            return None
+        return self._server_hang(seconds) or self._stage_hang(seconds)
 
-    def at_work(self, seconds: float) -> bool:
-        """Whether any stage has worked since the last call, `seconds` ago."""
-        signs = [
-            stage.used_cpu(state, seconds) or self._batch(stage) for stage, state in self._states()
-        ]
-        return any(signs)
+    @property
+    def stage_count(self) -> int:
+        return len({stage.stub.model for stage in self._stages})
+
+    def working(self, seconds: float) -> Counter[str]:
+        """By model, the instances that seem to have worked since the last call, `seconds` ago."""
+        return Counter(
+            stage.stub.model
+            for stage, state in self._states()
+            if stage.used_cpu(state, seconds) or self._batch(stage) or waits_in_model(stage.stub)
+        )
 
     def _death(self) -> Fault | None:
         if (status := self._run.process.poll()) is not None:

@@ -61,6 +61,14 @@ def find_stubs(triton: int) -> list[Stub]:
     return stubs
 
 
+def waits_in_model(stub: Stub) -> bool:
+    """Whether it is in a sleep or a read, where an idle one waits on a futex. Only a hint."""
+    with suppress(OSError):
+        place = Path(f"/proc/{stub.pid}/wchan").read_text()
+        return place not in ("", "0") and "futex" not in place
+    return False
+
+
 def _named(pid: int, words: list[str]) -> Stub:
     model = Path(words[1]).parent.parent.name  # From MODEL/VERSION/model.py.
     return Stub(pid, model, next((w for w in reversed(words) if w.startswith(model)), model))

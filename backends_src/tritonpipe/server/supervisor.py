@@ -16,15 +16,14 @@ from contextlib import contextmanager, suppress
 
 from tritonpipe.errors import ServerError
 from tritonpipe.server.control import Control
+from tritonpipe.server.draining import drain
 from tritonpipe.server.health import Fault, Health
 from tritonpipe.server.installation import find_installation
-from tritonpipe.server.launch import GRACE_SECONDS, Launch
+from tritonpipe.server.launch import Launch
 from tritonpipe.server.process import Run, how_it_ended
 
 # A crash loop: one culprit fails this often, and no run between lasts this long.
 _STRIKES, _STEADY_SECONDS = 5, 60
-# At shutdown Triton also waits for idle HTTP connections, which is not worth the whole grace.
-_IDLE_SECONDS = 10
 
 
 class Triton:
@@ -79,7 +78,8 @@ class Triton:
         try:
             self._stopping.set()
             self._thread.join()
-            self._drain()
+            self._run.log.live = False
+            drain(self.process, self._health, self.control)
         finally:
             self._run.kill()
 
@@ -155,18 +155,6 @@ class Triton:
                 if self._stopping.is_set():
                     return
         self._show(f"Triton is ready again, after {time.monotonic() - began:.0f} s.")
-
-    def _drain(self) -> None:
-        self._run.log.live = False
-        self.process.terminate()
-        idle = 0
-        for _ in range(GRACE_SECONDS + 2):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(1)
-                return
-            idle = 0 if self._health.at_work(1) else idle + 1
-            if idle > _IDLE_SECONDS:
-                return
 
 
 @contextmanager
