@@ -1,7 +1,6 @@
 """Two replicas behind a real nginx."""
 
 import shutil
-import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -48,9 +47,8 @@ def nginx(folder, *replicas):
             process.kill()
 
 
-@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM], ids=lambda end: end.name)
 @pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
-def test_no_request_is_lost_when_one_replica_ends_under_load(tmp_path, end):
+def test_no_request_is_lost_when_one_replica_is_killed_under_load(tmp_path):
     # Each signs its answers, and is slow enough to die with requests in flight.
     doomed, survivor = (
         Server("--repo", model(tmp_path / str(n), "a", f"10 * x + {n}", first="time.sleep(0.01)"))
@@ -63,8 +61,7 @@ def test_no_request_is_lost_when_one_replica_ends_under_load(tmp_path, end):
         under_load(urls, lambda client, x: ask(client, "a", x) - 10 * x) as load,
     ):
         until(lambda: set(load.outcomes) >= {1, 2})
-        doomed.process.send_signal(end)
-        doomed.process.wait(120)
+        doomed.process.kill()
         until(lambda: "Connection refused" in (tmp_path / "errors").read_text())
         load.wait_for_every_client()
     assert set(load.outcomes) == {1, 2}

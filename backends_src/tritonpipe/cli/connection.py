@@ -83,7 +83,10 @@ def _private(need: Need, path: Path | None, model: str | None) -> Iterator[tuple
         serve_spec(spec, Serving(only=[model], show=say)) as triton,
         Client(triton.addresses.grpc_url) as client,
     ):
-        yield client, model
+        try:
+            yield client, model
+        finally:
+            triton.kill()
 
 
 def _choose(need: Need, asked: str | None, suitable: Sequence[str]) -> str:

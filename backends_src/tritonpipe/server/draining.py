@@ -18,7 +18,7 @@ _LOOK_SECONDS = 0.03
 # A request is at no stage while it moves from one to the next.
 _QUIET_LOOKS = 4
 # Triton also waits for its clients' idle connections, which is not worth the whole grace.
-_IDLE_SECONDS = 10
+_LAST_SECONDS = 10
 
 
 def drain(process: subprocess.Popen[str], health: Health, control: Control) -> None:
@@ -36,12 +36,8 @@ def drain(process: subprocess.Popen[str], health: Health, control: Control) -> N
     else:
         process.terminate()
 
-    last_work = time.monotonic()
-    while time.monotonic() < min(deadline + 2, last_work + _IDLE_SECONDS):
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(1)
-            return
-        last_work = time.monotonic() if health.working(1) else last_work
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(min(_LAST_SECONDS, deadline + 2 - time.monotonic()))
 
 
 def _backlog(health: Health, control: Control) -> Counter[str]:

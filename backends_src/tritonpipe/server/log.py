@@ -34,6 +34,7 @@ class Log:
         """While false, errors are only kept: they will be the cause of a failed start."""
         self.load_failed = threading.Event()
         self._show, self._hidden = show, list(hidden)
+        self._failures: deque[str] = deque(maxlen=6)
         self._errors: deque[str] = deque(maxlen=6)
         self._other: deque[str] = deque(maxlen=6)
         self._reader = threading.Thread(target=self._read, args=(lines,), daemon=True)
@@ -42,7 +43,7 @@ class Log:
     def cause(self, seen: str) -> str:
         """The last errors, once Triton has gone; with none, what was `seen` from outside."""
         self._reader.join(timeout=2)
-        return "\n".join(dict.fromkeys(self._errors or [*self._other, seen]))
+        return "\n".join(dict.fromkeys(self._failures or self._errors or [*self._other, seen]))
 
     def _read(self, lines: Iterable[str]) -> None:
         for line in lines:
@@ -62,7 +63,7 @@ class Log:
         if message.startswith(LOG_MARK):
             self._show(message.removeprefix(LOG_MARK).strip())
         elif failure := load_failure(message):
-            self._errors.append(failure)  # Whoever asked for the load reports it.
+            self._failures.append(failure)  # Whoever asked for the load reports it.
             self.load_failed.set()
         elif level == "E" and not _HARMLESS.search(message) and not message.startswith(_REPEATED):
             self._error(message)

@@ -83,6 +83,12 @@ class Triton:
         finally:
             self._run.kill()
 
+    def kill(self) -> None:
+        """Saves the seconds that unloading takes, for a caller that was the only client."""
+        self._stopping.set()
+        self._thread.join()
+        self._run.kill()
+
     def _start(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         self._run = run = Run(self._installation, self._launch, self._show)
