@@ -61,9 +61,10 @@ def oversized(client, with_text):
 
 def overload(client, queue):
     """Twice as many requests as the queue holds, at ten times the rate that four clients reach."""
-    call = partial(timed, partial(client.detect, png(80)))
+    call, start = partial(timed, partial(client.detect, png(80))), time.monotonic()
     with ThreadPoolExecutor(4) as pool:
-        _, spent = timed(lambda: list(pool.map(lambda _: call(), range(16))))
+        list(pool.map(client.detect, [png(80)] * 16))
+    spent = time.monotonic() - start
     rate, start, futures = 10 * 16 / spent, time.monotonic(), []
     with ThreadPoolExecutor(1000) as pool:
         for number in range(2 * queue):
