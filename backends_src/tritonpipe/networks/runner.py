@@ -105,7 +105,10 @@ class Runner:
 
     def _normalise_and_run(self, batch: Tensor, real: Tensor | None = None) -> Outputs:
         """`batch` is uint8 [B,H,W,3]; `real` [B,2] is the height and width that are not padding."""
-        pixels = torch.addcmul(self._offset, (batch.flip(3) if self._bgr else batch), self._gain)
+        # Whole rows at a time: a CPU's vector units are wasted on three values.
+        offset, gain = (value.repeat(batch.shape[2]) for value in (self._offset, self._gain))
+        rows = (batch.flip(3) if self._bgr else batch).flatten(2).float()
+        pixels = torch.addcmul(offset, rows, gain, out=rows).view(batch.shape)
         if real is None:
             return self._network.forward(pixels.permute(0, 3, 1, 2))
         rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])

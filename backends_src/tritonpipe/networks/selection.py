@@ -15,6 +15,7 @@ from tritonpipe.vision.framing import Placement
 from tritonpipe.vision.ssd import Layers
 
 _MAX_CANDIDATES = 3000
+_SAMPLE_STEP = 31
 
 
 class Head:
@@ -34,14 +35,12 @@ class Head:
         found: Candidates = self._decode(Setup(canvas, self._label_count), *outputs)
 
         scores = found.scores if found.classes is None else found.scores[..., None]
-        if found.dense:
-            keep = scores >= scores.new_tensor(thresholds)[:, None, None]
-        else:
-            keep = ~scores.isnan()
+        lowest = scores.new_tensor(thresholds if found.dense else [-torch.inf])
+        if self._cap and not self._per_class:
+            lowest = lowest.maximum(_reached_by(scores.flatten(1), self._cap))
+        keep = scores >= lowest[:, None, None]
         if self._per_class:
             keep = _best(keep, scores, self._per_class)
-        if self._cap:
-            keep = _best(keep.flatten(1), scores.flatten(1), self._cap).view_as(keep)
 
         picture, row, column = keep.nonzero(as_tuple=True)
         classes = (
@@ -57,10 +56,22 @@ class Head:
 
     def _picture_layers(self, rows: Array, placement: Placement) -> Layers:
         """`rows` are `picture score class x1 y1 x2 y2`, in canvas pixels."""
-        if self._cap and len(rows) > self._cap:  # Ties at the cut.
+        if self._cap and len(rows) > self._cap:
             rows = rows[np.argsort(-rows[:, 1], kind="stable")[: self._cap]]
         boxes = placement.to_picture(rows[:, 3:])[:, [1, 0, 3, 2]]
         return Layers(len(rows), rows[:, 1], rows[:, 2], boxes)
+
+
+def _reached_by(scores: Tensor, count: int) -> Tensor:
+    """For each row of [B,N], a score that `count` reach, and seldom many more.
+
+    It is guessed from a sample and then checked, at a fraction of the cost of ranking them all.
+    """
+    sample, rank = scores[:, ::_SAMPLE_STEP], count * 5 // 4 // _SAMPLE_STEP + 8
+    if rank >= sample.shape[1]:
+        return scores.new_tensor(-torch.inf)
+    guess = sample.topk(rank, sorted=False).values.amin(dim=1)
+    return guess.where((scores >= guess[:, None]).sum(1, dtype=torch.int32) >= count, -torch.inf)
 
 
 def _best(keep: Tensor, scores: Tensor, count: int) -> Tensor:

@@ -29,6 +29,7 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 # libjpeg can decode at 1/2, 1/4 or 1/8 of full size. Leaving some of the shrinking to a real
 # filter keeps the result close to that of a full decode.
 _DRAFT_MARGIN = 1.5
+_END_OF_JPEG = b"\xff\xd9"
 
 
 def file_bytes(data: bytes, max_bytes: int) -> bytes:
@@ -54,6 +55,7 @@ class EncodedImage:
     def __init__(self, data: bytes) -> None:
         with _decoding():
             self._image = Image.open(io.BytesIO(data), formats=FORMATS)
+        self._data = data
         self.stored = Size(self._image.height, self._image.width)
 
     def decode(self, framing: Framing | None = None) -> Picture:
@@ -69,7 +71,8 @@ class EncodedImage:
             source = Size(*image.size) if sideways else Size(image.height, image.width)
             needed = framing.needed(source) if framing else source
             stored = Size(needed.width, needed.height) if sideways else needed
-            pixels = _shrunk(image, stored, antialias=bool(framing and framing.antialias))
+            antialias = bool(framing and framing.antialias)
+            pixels = _shrunk(image, stored, antialias, self._data)
         return Picture(_upright(pixels, orientation), source)
 
 
@@ -84,17 +87,26 @@ def shrink(pixels: Array, framing: Framing) -> Picture:
     return Picture(pixels, source)
 
 
-def _shrunk(image: Image.Image, size: Size, antialias: bool) -> Array:
+def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") -> Array:
     full, wanted = image.size, (size.width, size.height)
     draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
     image = _rgb(image)
     if image.size == wanted:
-        return np.asarray(image)
+        return _pixels(image, file if wanted == full else b"")
     if antialias or image.size != full:
         # A draft's last row and column may be only partly picture; its box says how much.
         box = draft[1] if draft else None
         return np.asarray(image.resize(wanted, Image.Resampling.BILINEAR, box))
-    return cv2.resize(np.asarray(image), wanted, interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(_pixels(image, file), wanted, interpolation=cv2.INTER_LINEAR)
+
+
+def _pixels(image: Image.Image, file: bytes) -> Array:
+    """OpenCV gives the same pixels with two copies less, but would pass a truncated file."""
+    if image.format == "JPEG" and file.endswith(_END_OF_JPEG):
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        if (pixels := cv2.imdecode(np.frombuffer(file, np.uint8), flags)) is not None:
+            return pixels
+    return np.asarray(image)
 
 
 def _rgb(image: Image.Image) -> Image.Image:
