@@ -175,3 +175,12 @@ def test_the_command_imports_no_heavy_library():
     heavy = ["torch", "grpc", "cv2", "transformers"]
     code = f"import sys, tritonpipe.cli.check; print(*({{*sys.modules}} & {{*{heavy}}}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_an_ensemble_that_triton_prunes_wrongly_is_warned_of_unless_it_is_wrapped(tmp_path):
+    shutil.copytree(ROOT / "model_repository", tmp_path / "models")
+    assert check_repository(tmp_path / "models") == []
+    shutil.rmtree(tmp_path / "models" / "analyze")
+    [problem] = check_repository(tmp_path / "models")
+    assert (problem.severity, problem.file.parent.name) == ("warning", "analyze_steps")
+    assert '"all.DETECTIONS" alone' in problem.cause

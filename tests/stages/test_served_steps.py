@@ -138,3 +138,10 @@ def test_parameters_that_cannot_be_read_fail_their_request(server, triton):
     answer = urllib3.request("POST", f"{server.url}/v2/models/names/infer", body=body, timeout=60)
     assert (answer.status, b"can't be read" in answer.data) == (400, True)
     assert triton.classify("names", "I saw Paris.")["entities"]
+
+
+@pytest.mark.parametrize("output", ["DETECTIONS", "BOXES", "BLURRED", "PERSONS"])
+def test_any_output_can_be_asked_for_alone(triton, output):
+    inputs = {"IMAGE": column(FILE.getvalue())}
+    alone, among = (triton.infer("red", inputs, asked).as_numpy(output) for asked in ([output], []))
+    assert alone.tolist() == among.tolist()

@@ -1,10 +1,12 @@
 """The two kinds of model that a pipeline is made of: stages, and ensembles that wire them."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tritonpipe.contract.settings import Settings
 from tritonpipe.contract.tensors import Tensor
+from tritonpipe.repository.flow import Flow
 from tritonpipe.repository.protobuf import Config, config_text, data_type, pb
 
 _MODEL_PY = """\
@@ -28,6 +30,10 @@ class Blueprint:
     @property
     def name(self) -> str:
         return str(self.config.name)
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.config.platform == "ensemble")
 
     def files(self) -> dict[str, bytes]:
         """By path from the repository's root."""
@@ -106,6 +112,32 @@ def ensemble(
         available |= set(writes.values())
     # An ensemble needs a version folder, and git drops empty ones.
     return Blueprint(about, config, inputs, outputs, {"1/.gitkeep": b""})
+
+
+def for_any_outputs(model: Blueprint) -> list[Blueprint]:
+    """An ensemble that answers a request for any of its outputs, after any that it needs.
+
+    Triton skips the steps that such a request does not need, but miscounts unless all outputs
+    come from one step. An ensemble inside another is always asked for everything.
+    """
+    flow, names = Flow(model.config), [tensor.name for tensor in model.outputs]
+    if len({flow.writers[name][0].step for name in names}) == 1:
+        return [model]
+    # Its outputs get other names, so that clients do not take it for a pipeline.
+    private = {name: f"all.{name}" for name in names}
+    config = copy.deepcopy(model.config)
+    config.name = f"{model.name}_steps"
+    for entry in config.output:
+        entry.name = private[entry.name]
+    for step in config.ensemble_scheduling.step:
+        for wires in (step.input_map, step.output_map):
+            wires.update({own: private.get(wire, wire) for own, wire in wires.items()})
+    outputs = [replace(tensor, name=private[tensor.name]) for tensor in model.outputs]
+    inner = replace(model, config=config, outputs=outputs)
+    step = Step(inner, writes={wire: name for name, wire in private.items()})
+    about = f"Runs all of {inner.name}, whichever outputs are asked for."
+    outer = ensemble(model.name, about, model.inputs, model.outputs, [step], config.max_batch_size)
+    return [inner, outer]
 
 
 def _config(

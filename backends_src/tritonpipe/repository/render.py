@@ -2,7 +2,7 @@
 
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
-from tritonpipe.repository.blueprint import Blueprint, Step, ensemble
+from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, for_any_outputs
 from tritonpipe.repository.detection import detection_models
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.spec import CombinedPipeline, DetectionPipeline, Spec
@@ -28,6 +28,7 @@ def blueprints(spec: Spec, fit: Fit = _ANY_MACHINE) -> list[Blueprint]:
                 built = detection_models(name, pipeline, spec.folder, fit)
             else:
                 built = text_models(name, pipeline, spec.folder, fit)
+            built = [m for b in built for m in (for_any_outputs(b) if b.is_ensemble else [b])]
             members[name] = built[-1]
             for model in built:
                 # Folder names that differ only in case are one folder on many disks.

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.activity import ACTIVITY_VARIABLE
@@ -29,9 +30,12 @@ class Run:
         with ExitStack() as stack:
             regions = stack.enter_context(claim(SHARED_MEMORY))
             self.activity = f"{regions}activity_"
+            # Triton hands a model's path to a shell unquoted, so it must have a plain one.
+            link = stack.enter_context(scratch_folder()) / "model_repository"
+            link.symlink_to(launch.repository.absolute())
             command = [
                 *installation.command(stack.enter_context(scratch_folder())),
-                *launch.arguments(),
+                *replace(launch, repository=link).arguments(),
                 f"--backend-config=python,shm-region-prefix-name={regions.name}",
             ]
             # In a group of their own, a terminal's Ctrl-C does not end the stages mid-request.
@@ -50,6 +54,7 @@ class Run:
                 process_group=guard.pid,
             )
             children.append(self.process)
+            _wake_politely(self.process.pid)
             self.log = Log(self.process.stdout or (), show, hidden=launch.keys)
             self._cleanup = stack.pop_all()
 
@@ -63,6 +68,16 @@ class Run:
         environment.pop(API_KEY_VARIABLE, None)
         environment |= {ROOT_VARIABLE: str(launch.models_root), ACTIVITY_VARIABLE: self.activity}
         return environment | ({"CUDA_VISIBLE_DEVICES": ""} if launch.cpu_only else {})
+
+
+def _wake_politely(pid: int) -> None:
+    """Keep a thread that wakes from taking the core of the one that woke it. Threads inherit this.
+
+    With a bounded queue, an instance wakes Triton's batcher just before it counts as free. A
+    batcher that looks at once finds nobody free, and sleeps for half a second.
+    """
+    with suppress(OSError):
+        os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
 
 
 def how_it_ended(status: int) -> str:

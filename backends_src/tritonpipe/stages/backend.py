@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
+from tritonpipe.contract.activity import at_work
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, TritonpipeError
 from tritonpipe.stages.stage import Context, Reply, Request, Stage, execute
@@ -30,6 +31,7 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
 
+        @at_work()
         def execute(self, requests: list[Any]) -> list[Any]:
             unpacked = [_request(request) for request in requests]
             readable = [request for request in unpacked if isinstance(request, Request)]

@@ -17,7 +17,7 @@ from tritonpipe.repository.check.scheduling import check_scheduling
 from tritonpipe.repository.check.shapes import check_tensors
 from tritonpipe.repository.check.stages import check_stage
 from tritonpipe.repository.check.warmup import check_warmup
-from tritonpipe.repository.check.wiring import check_wiring
+from tritonpipe.repository.check.wiring import check_pruning, check_wiring
 from tritonpipe.repository.reading import CONFIG, model_folders
 
 __all__ = ["Problem", "check_repository"]
@@ -65,5 +65,8 @@ def _findings(model: Model, models: Models) -> Iterator[Finding]:
             yield from rule(model)
         yield from check_members(model, models)
         yield from check_edges(model, models) if model.is_ensemble else ()
+        steps = (s for m in models.values() if m for s in m.config.ensemble_scheduling.step)
+        if all(step.model_name != model.folder.name for step in steps):
+            yield from check_pruning(model)
     except OSError as error:
         yield Finding(Path(error.filename or model.folder), str(error.strerror), "make it readable")

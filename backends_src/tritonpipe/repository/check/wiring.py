@@ -74,6 +74,17 @@ def _readers(config: Any, flow: Flow) -> Iterator[Finding]:
             yield Finding(at, f"tensor {quoted(wire)} is never used", fix)
 
 
+def check_pruning(model: Model) -> Iterator[Finding]:
+    """For an ensemble that clients call. One inside another is asked for all that is mapped."""
+    flow, names = Flow(model.config), [entry.name for entry in model.config.output]
+    for index, name in enumerate(names):
+        if flow.steps and flow.stalls(names, name):
+            cause = f"Triton 2.51 fails a request for {quoted(name)} alone, with a deadlock error"
+            fix = "make this ensemble the one step of another"
+            yield Finding(("output", index), cause, fix, "warning")
+            return
+
+
 def _cycles(flow: Flow) -> Iterator[Finding]:
     needs = {index: flow.needs(index) for index in range(len(flow.steps))}
     while True:
