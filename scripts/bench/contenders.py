@@ -116,6 +116,7 @@ def litserve(work: Work, data: Path, device: str) -> Iterator[Contender]:
 
     def timed(numbers: Sequence[int], clients: int) -> Timing:
         os.killpg(process.pid, signal.SIGCONT)
+        pool.clear()  # It is about to find that its idle connections have timed out.
         try:
             return awake(numbers, clients)
         finally:  # Idle, it polls, and would take time from the others.

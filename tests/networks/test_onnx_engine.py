@@ -5,7 +5,7 @@ from tritonpipe.networks import onnx_engine
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Size
 
-PIXELS = torch.ones(3, 3, 4, 4)
+PIXELS = torch.linspace(0, 1, 144).view(3, 3, 4, 4)
 
 
 @pytest.fixture
@@ -25,7 +25,9 @@ def fastest(tmp_path, monkeypatch):
         assert network.forward(PIXELS)["out"].allclose(function(PIXELS))
         return network.runtime.engine
 
-    return load
+    threads = torch.get_num_threads()
+    yield load
+    torch.set_num_threads(threads)
 
 
 def test_a_second_start_exports_nothing(fastest, monkeypatch):

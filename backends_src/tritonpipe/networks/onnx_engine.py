@@ -4,7 +4,9 @@ import hashlib
 import logging
 import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +24,8 @@ from tritonpipe.networks.programs import open_program
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Size
 
+_CPU = torch.device("cpu")
+
 log = logging.getLogger(__name__)
 
 
@@ -32,15 +36,36 @@ def fastest(
     suits = not runtime.cuda and runtime.dtype == torch.float32 and engine == "auto"
     if suits and find_spec("onnxruntime") and find_spec("onnx"):
         try:
-            translated = _translated(forward, size, weights)
-            return Network(translated, Runtime(runtime.device, engine="ONNX Runtime"))
+            in_onnx = replace(runtime, engine="ONNX Runtime")
+            return Network(_Translated(_exported(forward, size, weights)), in_onnx)
         except Exception as error:  # The exporter and the engine have many kinds of their own.
             log.warning("running in torch, since ONNX Runtime can't: %s", gist(error))
     return Network(forward, runtime, recorder_for(runtime.device))
 
 
+class _Translated:
+    """A few pictures share all the threads, but of many each gets its own.
+
+    Threads that share a picture meet after every layer, so all wait for one that has lost its
+    core to another stage.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._threads = torch.get_num_threads()
+        self._shared = open_program(Source("onnx", path), _CPU)
+        torch.set_num_threads(1)  # For good: what is left to torch is too small to share out.
+        self._single = open_program(Source("onnx", path), _CPU)
+        self._pool = ThreadPoolExecutor(self._threads)
+
+    def __call__(self, pixels: Tensor) -> Outputs:
+        if len(pixels) < max(2, self._threads):
+            return self._shared(pixels, channels_last=False)
+        parts = list(self._pool.map(lambda one: self._single(one, False), pixels.split(1)))
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
 @torch.no_grad()
-def _translated(forward: Forward, size: Size, weights: Path) -> Forward:
+def _exported(forward: Forward, size: Size, weights: Path) -> Path:
     noise = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
     expected = forward(noise)
     versions = " ".join(map(version, ("tritonpipe", "torch"))).encode()
@@ -73,7 +98,7 @@ def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> 
     return path
 
 
-def _checked(path: Path, noise: Tensor, expected: Outputs) -> Forward:
+def _checked(path: Path, noise: Tensor, expected: Outputs) -> Path:
     """A file is trusted only as far as it agrees with torch, so a stale one does no harm."""
     program = open_program(Source("onnx", path), noise.device)
     outputs = program(noise, channels_last=False)
@@ -81,4 +106,4 @@ def _checked(path: Path, noise: Tensor, expected: Outputs) -> Forward:
         found = outputs.get(name)
         if found is None or found.shape != value.shape or not found.allclose(value, 1e-3, 1e-3):
             raise ModelError(f"its {name} differs")
-    return lambda pixels: program(pixels, channels_last=False)
+    return path

@@ -2,7 +2,7 @@
 
 import ctypes
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
@@ -20,6 +20,7 @@ class Runtime:
     device: torch.device
     dtype: torch.dtype = torch.float32
     engine: Literal["torch", "oneDNN", "ONNX Runtime"] = "torch"
+    threads: int = field(default_factory=torch.get_num_threads)
 
     @property
     def cuda(self) -> bool:
@@ -45,7 +46,7 @@ class Runtime:
 
     def __str__(self) -> str:
         name = next(name for name, dtype in _DTYPES.items() if dtype == self.dtype)
-        threads = "" if self.cuda else f", {self.engine} with {torch.get_num_threads()} threads"
+        threads = "" if self.cuda else f", {self.engine} with {self.threads} threads"
         return f"{name} on {self.device}{threads}"
 
 
