@@ -21,6 +21,16 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server go to one worker, so that it starts once."""
+    for item in items:
+        shares = "server" in item.fixturenames or item.path.parent.name != "ensemble"
+        by_folder = shares and (item.path.parent / "conftest.py").exists()
+        place = item.path.parent if by_folder else item.path
+        item.add_marker(pytest.mark.xdist_group(str(place.relative_to(ROOT))))
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """A hook, because it must come before fixtures of every scope."""
     chosen = item.config.getoption

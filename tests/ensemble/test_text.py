@@ -116,6 +116,6 @@ def test_analyze_gives_one_branch_alone_and_fails_if_either_does(triton):
     assert triton.infer("analyze", inputs, outputs=["LABEL"]).as_numpy("LABEL").tolist() == [
         [b"NEGATIVE"]
     ]
-    assert triton.infer("analyze", inputs, outputs=["COUNT"]).as_numpy("COUNT").tolist() == [[1]]
+    assert triton.infer("analyze", inputs, ["CLASS_IDS"]).as_numpy("CLASS_IDS")[0, 0] == 17
     with refused(r"IMAGE\[0\]"):
         triton.infer("analyze", inputs | {"IMAGE": column(b"\0")})

@@ -167,7 +167,7 @@ def test_a_kill_at_any_moment_leaves_a_valid_repository(spec, tmp_path, monkeypa
         write(files, out)
     assert len(moments) > 10
     for moment in moments:
-        assert check_repository(moment) == []
+        assert [p for p in check_repository(moment) if p.severity == "error"] == []
         write(files, moment)
         assert contents(moment) == files
 

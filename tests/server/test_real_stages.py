@@ -92,7 +92,7 @@ def test_a_step_is_added_and_its_file_is_edited(server, folder):
         edit = partial((folder / "step.py").write_text, step.format(7))
         server.after(edit, r"Reloaded objects_count\.")
         load.wait_for_every_client()
-        server.after(lambda: write_spec(folder), "Unloaded objects_count")
+        server.after(lambda: write_spec(folder), "Unloaded .*objects_count")
     assert set(load.outcomes) == {None, 5, 7}
     assert stages_of(server)["objects_detector"] == before
 

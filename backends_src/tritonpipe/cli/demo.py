@@ -32,5 +32,6 @@ def command(
                 save_annotated(photo, found, picture)
         for sentence in SENTENCES:
             show_text_result(sentence, client.classify(sentence))
+        triton.kill()  # Nobody else knows of it, so there is no request to wait for.
     terminal.out.print(f"\nAnnotated picture: {terminal.printable(picture)}", soft_wrap=True)
     terminal.say("Next: `tritonpipe detect PHOTO`, or `tritonpipe serve` to keep a server running.")

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from tritonpipe.contract.settings import Settings
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.repository.flow import Flow
 from tritonpipe.repository.protobuf import Config, config_text, data_type, pb
 
+_MOST_OUTPUTS_TRIED = 12
 _MODEL_PY = """\
 from tritonpipe.stages.backend import triton_model
 from tritonpipe.stages.{module} import {stage}
@@ -117,11 +119,12 @@ def ensemble(
 def for_any_outputs(model: Blueprint) -> list[Blueprint]:
     """An ensemble that answers a request for any of its outputs, after any that it needs.
 
-    Triton skips the steps that such a request does not need, but miscounts unless all outputs
-    come from one step. An ensemble inside another is always asked for everything.
+    Triton skips the steps that such a request does not need, but with some wirings it
+    miscounts. An ensemble inside another is always asked for everything.
     """
     flow, names = Flow(model.config), [tensor.name for tensor in model.outputs]
-    if len({flow.writers[name][0].step for name in names}) == 1:
+    requests = (asked for size in range(1, len(names)) for asked in combinations(names, size))
+    if len(names) <= _MOST_OUTPUTS_TRIED and not any(flow.stalls(names, a) for a in requests):
         return [model]
     # Its outputs get other names, so that clients do not take it for a pipeline.
     private = {name: f"all.{name}" for name in names}

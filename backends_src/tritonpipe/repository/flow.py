@@ -1,6 +1,6 @@
 """Which step of an ensemble writes each tensor, and which steps read it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from tritonpipe.repository.protobuf import Config
@@ -35,15 +35,15 @@ class Flow:
             fresh = {earlier for index in fresh for earlier in self.needs(index)} - found
         return found
 
-    def stalls(self, outputs: Iterable[str], asked: str) -> bool:
-        """Whether Triton, asked for that one of the outputs, skips a step that it needs.
+    def stalls(self, outputs: Iterable[str], asked: Collection[str]) -> bool:
+        """Whether Triton, asked for just those of the outputs, skips a step that it needs.
 
         It counts down each step's outputs as they turn out to be unwanted. It counts an output
         that another step still reads, and it counts an unwanted input against the first step.
         """
         left = [len(step.output_map) for step in self.steps]
         readers = {wire: {port.step for port in ports} for wire, ports in self.readers.items()}
-        unwanted, skipped = set(outputs) - {asked}, set()
+        unwanted, skipped = set(outputs) - set(asked), set()
         while unwanted:
             wires, unwanted = unwanted, set()
             for wire in wires:
@@ -54,7 +54,7 @@ class Flow:
                     for read in self.steps[index].input_map.values():
                         readers[read].discard(index)
                         unwanted |= set() if readers[read] else {read}
-        return not skipped.isdisjoint(self.upstream([asked]))
+        return not skipped.isdisjoint(self.upstream(asked))
 
     def in_order(self) -> list[int]:
         """Each step after those that it waits for, as far as cycles allow."""

@@ -157,7 +157,7 @@ class DetectionPipeline(Serving, PreprocessSettings, PostprocessSettings, Detect
     """Finds objects in pictures."""
     max_items: Count = 64
     """The most pictures in one request."""
-    max_queue: Count = 256
+    max_queue: Count = 128
     """The most requests that wait at one stage; more are refused with 503."""
     parser: FunctionName | None = None
     """With head: raw, the function that reads the outputs: file.py:function or module:function."""

@@ -78,7 +78,7 @@ def check_pruning(model: Model) -> Iterator[Finding]:
     """For an ensemble that clients call. One inside another is asked for all that is mapped."""
     flow, names = Flow(model.config), [entry.name for entry in model.config.output]
     for index, name in enumerate(names):
-        if flow.steps and flow.stalls(names, name):
+        if flow.steps and flow.stalls(names, [name]):
             cause = f"Triton 2.51 fails a request for {quoted(name)} alone, with a deadlock error"
             fix = "make this ensemble the one step of another"
             yield Finding(("output", index), cause, fix, "warning")
