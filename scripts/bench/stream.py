@@ -18,7 +18,7 @@ from works import WORKS
 _WORK = WORKS["distilbert"]
 # Texts in a request, and clients.
 _LOADS = ((1, 128), (32, 8), (256, 2))
-_EACH_LOAD = 1792
+_EACH_LOAD = 1024
 
 
 def measure(data: Path, device: str) -> str:

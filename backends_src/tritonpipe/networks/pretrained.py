@@ -25,4 +25,7 @@ def load_pretrained(auto_class: Any, folder: Path, task: str) -> Any:
     # transformers fills the gaps with random numbers, and the answers would look plausible.
     if missing := sorted(key for key in report["missing_keys"] if "num_batches" not in key):
         raise ModelError(f"not a trained {task} model: it has no weights for {missing[0]}")
+    # Left in the file's mapping, a few weights would keep all the replaced ones in memory too.
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone()
     return model.eval().requires_grad_(False)

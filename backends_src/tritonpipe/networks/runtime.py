@@ -1,6 +1,7 @@
 """Where a network runs, and in what precision."""
 
 import ctypes
+import gc
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -82,6 +83,13 @@ def claim(gpu: int | None, threads: int) -> torch.device:
         return torch.device("cuda", gpu)
     _keep_freed_memory()
     return torch.device("cpu")
+
+
+def release_memory() -> None:
+    """Give back what loading has left behind."""
+    gc.collect()
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _keep_freed_memory() -> None:

@@ -14,9 +14,11 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import blame
 from tritonpipe.models.texts import TextCard, describe_text_model
 from tritonpipe.networks.graphs import Graphed, Recorder, recorder_for
+from tritonpipe.networks.lanes import Lanes
 from tritonpipe.networks.loaders import hub_text
 from tritonpipe.networks.memory import in_fitting_parts
-from tritonpipe.text.batching import Budget, plan_batches
+from tritonpipe.networks.runtime import release_memory
+from tritonpipe.text.batching import Budget, plan_batches, share_out
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow
 
@@ -24,6 +26,7 @@ _PADDED_CPU = Budget(texts=64, tokens=2048, padding=48)
 _PACKED_CPU = Budget(texts=64, tokens=2048, padding=1024)
 _CUDA = Budget(texts=256, tokens=16384, padding=4096)
 _SHORTEST_GRAPH = 16
+_LEAST_SHARE = 80
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,10 @@ class TextRunner:
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
         self._budget = replace(budget, texts=texts)
+        on_cores = (
+            packs and not self.runtime.cuda and not self._graphed and self.runtime.threads > 1
+        )
+        self._lanes = Lanes() if on_cores else None
 
     @torch.inference_mode()
     def warm_up(self) -> None:
@@ -57,9 +64,25 @@ class TextRunner:
     def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
         """For a model of whole texts."""
         results: dict[int, Array] = {}
-        for indices, states in self._passes(rows):
-            results.update(zip(indices, self._network.head(states).cpu().numpy(), strict=True))
+
+        def run(share: Sequence[int]) -> None:
+            for indices, states in self._passes([rows[index] for index in share]):
+                logits = self._network.head(states).cpu().numpy()
+                results.update(zip((share[index] for index in indices), logits, strict=True))
+
+        if self._lanes and (shares := self._shares(rows, self._lanes.count)):
+            self._lanes.map(run, shares)
+        else:
+            run(range(len(rows)))
         return [results[index] for index in range(len(rows))]
+
+    @staticmethod
+    def _shares(rows: Sequence[TokenRow], lanes: int) -> list[list[int]] | None:
+        """Only if they come out even, and large enough to pay for reading the weights again."""
+        lengths = [len(row.ids) for row in rows]
+        shares = share_out(lengths, lanes)
+        sums = [sum(lengths[index] for index in share) for share in shares]
+        return shares if min(sums) >= max(_LEAST_SHARE, 0.8 * max(sums)) else None
 
     @torch.inference_mode()
     def read(self, rows: Sequence[TokenRow], questions: Sequence[Question]) -> list[Readout]:
@@ -110,5 +133,6 @@ def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.dev
     with blame(settings.model):
         runner = TextRunner(card, settings, device, recorder_for(device))
         runner.warm_up()
+    release_memory()
     log.info("at most %d tokens, %s", card.max_tokens, runner.runtime)
     return runner

@@ -25,7 +25,7 @@ class Job:
 class Detector(Stage[Job]):
     def __init__(self, context: Context) -> None:
         from tritonpipe.networks.loaders import load_runner
-        from tritonpipe.networks.runtime import claim
+        from tritonpipe.networks.runtime import claim, release_memory
         from tritonpipe.networks.selection import Head
 
         settings = DetectorSettings.from_parameters(context.parameters)
@@ -37,6 +37,7 @@ class Detector(Stage[Job]):
         self._head = Head(card, len(labels) if labels else None, settings.max_candidates)
         with blame(settings.model):
             self.run([Job(self._runner.blanks(), self._threshold)])
+        release_memory()
         log.info("%s, %s", card, self._runner)
 
     def prepare(self, request: Request) -> Job:

@@ -15,6 +15,17 @@ class Budget:
     """The padding tokens that cost as much as starting another pass."""
 
 
+def share_out(lengths: Sequence[int], shares: int) -> list[list[int]]:
+    """Split the indices of `lengths` into shares with about equal sums."""
+    groups: list[list[int]] = [[] for _ in range(shares)]
+    sums = [0] * shares
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        lightest = sums.index(min(sums))
+        groups[lightest].append(index)
+        sums[lightest] += lengths[index]
+    return groups
+
+
 def plan_batches(lengths: Sequence[int], budget: Budget) -> list[list[int]]:
     """Group the indices of `lengths` so that texts of like length share a pass."""
     batches: list[list[int]] = []
