@@ -12,7 +12,8 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from itertools import islice
+from fractions import Fraction
+from itertools import count, islice
 from pathlib import Path
 
 import av
@@ -48,10 +49,11 @@ def clip(source, path, frames, height, repeats=1):
     with av.open(path, "w") as written:
         video = written.add_stream("libx264", 25, {"preset": "veryfast"})
         video.width, video.height = height * 16 // 9, height
+        numbers = count()
         for _ in range(repeats):
             with av.open(source) as given:
                 for frame in islice(given.decode(video=0), frames):
-                    frame.pts = None
+                    frame.pts, frame.time_base = next(numbers), Fraction(1, 25)
                     written.mux(video.encode(frame))
         written.mux(video.encode(None))
     return path
