@@ -16,11 +16,19 @@ def read_text(path: Path) -> str:
             raise InvalidInput(error.strerror) from error
 
 
+def is_utf16(start: bytes) -> bool:
+    return start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def stream_codec(start: bytes) -> tuple[str, str]:
+    """The encoding and the error handler for a stream, in which bad bytes spoil only their line."""
+    return ("utf-16", "replace") if is_utf16(start) else ("utf-8-sig", "surrogateescape")
+
+
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, or UTF-16 with a byte order mark. Other encodings would be guesses."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode("utf-16" if is_utf16(data) else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"line {line} is not valid UTF-8; save the file as UTF-8") from error

@@ -15,13 +15,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import urllib3
 import yaml
 
 import in_process
 from tritonpipe import Client, ServerError
 from tritonpipe.client.bench.load import Timing, with_clients
+from tritonpipe.client.client import cell
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.server.addresses import ANY_FREE_PORTS
 from tritonpipe.server.serving import Serving, serve_repository, serve_spec
@@ -50,10 +50,6 @@ def _served(work: Work, data: Path, ask: Callable[[bytes], str | None], url: str
     return contender
 
 
-def _cell(item: bytes) -> np.ndarray:
-    return np.array([[item]], object)
-
-
 @contextmanager
 def our_server(pipelines: dict[str, dict[str, str]], device: str) -> Iterator[object]:
     with tempfile.TemporaryDirectory() as folder:
@@ -74,7 +70,7 @@ def ours(work: Work, data: Path, device: str, precision: str) -> Iterator[Conten
     ):
 
         def ask(item: bytes) -> str | None:
-            reply = client.infer(work.name, {name: _cell(item)}, outputs=[result])
+            reply = client.infer(work.name, {name: cell(item)}, outputs=[result])
             found = json.loads(reply[result][0, 0])
             return found["labels"][0]["label"] if work.text else None
 
@@ -93,7 +89,7 @@ def plain_triton(work: Work, data: Path, device: str, batching: bool) -> Iterato
         ):
 
             def ask(item: bytes) -> str | None:
-                reply = client.infer("plain", {"ITEM": _cell(item)})
+                reply = client.infer("plain", {"ITEM": cell(item)})
                 return json.loads(reply["JSON"][0, 0]).get("label")
 
             yield _served(work, data, ask, client.url)

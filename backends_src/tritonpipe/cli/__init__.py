@@ -1,14 +1,13 @@
 """The `tritonpipe` command: one file for each subcommand."""
 
 import io
-import os
 import signal
 import sys
 from importlib import import_module
 
 import typer
 
-from tritonpipe.cli.terminal import complain
+from tritonpipe.cli.terminal import complain, drop_stdout
 from tritonpipe.errors import TritonpipeError
 
 COMMANDS = (
@@ -39,7 +38,7 @@ def main() -> None:
     try:
         app(prog_name="tritonpipe")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        drop_stdout()
         sys.exit(1)
     except TritonpipeError as error:
         complain(str(error))

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from tritonpipe.cli.connection import CLASSIFIER, connect
 from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
+from tritonpipe.cli.terminal import drop_stdout
 from tritonpipe.client.client import Client
 from tritonpipe.client.stream.dialects import DIALECTS, DialectName
 from tritonpipe.client.stream.intake import Intake
@@ -37,6 +38,6 @@ def command(
         try:
             failed = Session(Classifier(client, name), DIALECTS[dialect], intake).run(sys.stdout)
         except BrokenPipeError:  # The host has heard enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            drop_stdout()
             failed = 0
     raise Exit(int(failed > 0))

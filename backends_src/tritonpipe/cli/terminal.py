@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,11 @@ def print_json(value: Any) -> None:
     line = re.sub(r"[\ud800-\udfff]", "\ufffd", to_json(value))
     in_utf8 = codecs.lookup(sys.stdout.encoding).name == "utf-8"
     print(line if in_utf8 else json.dumps(json.loads(line)), flush=True)
+
+
+def drop_stdout() -> None:
+    """Once its reader has gone, so that Python's last flush does not complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def table(*columns: str) -> Table:

@@ -84,7 +84,7 @@ class Client:
                 )
             model, inputs = f"{model}_pixels", {t.PIXELS.name: image[None]}
         else:
-            inputs = {t.IMAGE.name: _cell(image if isinstance(image, bytes) else _read(image))}
+            inputs = {t.IMAGE.name: cell(image if isinstance(image, bytes) else _read(image))}
         reply = self.infer(model, inputs, options, outputs=[t.DETECTIONS.name])
         return Detections.from_json(reply[t.DETECTIONS.name][0, 0])
 
@@ -124,8 +124,8 @@ class Client:
         """Labels, entities or fillers, as the pipeline's task has it."""
         parts = (text,) if isinstance(text, str) else text
         # What is not valid Unicode goes as it is, for the server to refuse by name.
-        cells = (_cell(part.encode(errors="surrogatepass")) for part in parts)
-        inputs = {tensor.name: cell for tensor, cell in zip(t.TEXTS, cells, strict=False)}
+        cells = (cell(part.encode(errors="surrogatepass")) for part in parts)
+        inputs = {tensor.name: value for tensor, value in zip(t.TEXTS, cells, strict=False)}
         reply = self.infer(model, inputs, options, outputs=[t.RESULT.name])
         return text_result(reply[t.RESULT.name][0, 0])
 
@@ -206,7 +206,8 @@ def _read(path: str | os.PathLike[str]) -> bytes:
         raise InvalidInput(f"can't read the file: {error.strerror}") from error
 
 
-def _cell(data: bytes) -> Array:
+def cell(data: bytes) -> Array:
+    """BYTES [1,1]: one item's file or text."""
     return np.array([[data]], dtype=object)
 
 

@@ -1,6 +1,5 @@
 """Texts from files: one a line, or a table in CSV, TSV or JSON Lines."""
 
-import codecs
 import csv
 import io
 import json
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tritonpipe.errors import InvalidInput, blame
-from tritonpipe.textfile import read_text
+from tritonpipe.textfile import read_text, stream_codec
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
@@ -39,9 +38,7 @@ class Columns:
 
 def read_lines(stream: io.BufferedReader) -> Iterator[Example]:
     """Each line that is not blank, as soon as it arrives. Bad UTF-8 spoils only its own line."""
-    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    errors = "replace" if wide else "surrogateescape"
-    with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors) as lines:
+    with io.TextIOWrapper(stream, *stream_codec(stream.peek(2))) as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 yield Example(number, line.rstrip("\n"))

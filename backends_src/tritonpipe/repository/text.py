@@ -1,7 +1,7 @@
 """The models of a text pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tritonpipe.contract import tensors as t
@@ -45,7 +45,7 @@ def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> li
     """The pipeline's own ensemble comes last."""
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
     task = _TASKS[pipeline.task]
-    marks = [t.Tensor(mark.name, mark.datatype, mark.dims) for mark in task.marks]  # Not optional.
+    marks = [replace(mark, optional=False) for mark in task.marks]
     stages = [
         stage(
             f"{name}_tokenizer",

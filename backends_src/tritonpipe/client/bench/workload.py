@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from tritonpipe.client.bench.load import Call
-from tritonpipe.client.client import Client
+from tritonpipe.client.client import Client, cell
 from tritonpipe.client.samples import SENTENCES, sample_photos
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
@@ -39,7 +37,7 @@ def workload(
         for tensor, column in zip(t.TEXTS, zip(*pairs, strict=True), strict=True):
             if tensor.name in names and (any(column) or not tensor.optional):
                 columns[tensor.name] = [
-                    _cell(text.encode(errors="surrogatepass")) for text in column
+                    cell(text.encode(errors="surrogatepass")) for text in column
                 ]
 
         def call(number: int) -> object:
@@ -57,10 +55,6 @@ def workload(
 
 def _picture(name: str, path: Path) -> Array:
     if name == t.IMAGE.name:
-        return _cell(path.read_bytes())
+        return cell(path.read_bytes())
     with blame(str(path)):
         return EncodedImage(path.read_bytes()).decode().pixels[None]
-
-
-def _cell(data: bytes) -> Array:
-    return np.array([[data]], dtype=object)

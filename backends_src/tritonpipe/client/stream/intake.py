@@ -8,6 +8,8 @@ import select
 import time
 from collections.abc import Iterator
 
+from tritonpipe.textfile import stream_codec
+
 _CHUNK_BYTES = 2**16
 _POLL_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 2
@@ -40,6 +42,5 @@ class Intake:
 
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
-    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
+    encoding, errors = stream_codec(start)
     return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
