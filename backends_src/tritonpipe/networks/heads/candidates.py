@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from tritonpipe.errors import ModelError
 from tritonpipe.vision.framing import Size
+
+# torchvision's cap, which keeps a wild offset from becoming infinite.
+_MOST_GROWTH = math.log(1000 / 16)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Candidates:
     first_class: int = 0
     dense: bool = True
     """Whether most are noise, to be dropped by threshold before they leave the device."""
+    logits: bool = False
+    """Whether the scores have yet to go through a sigmoid, which only those that are kept need."""
 
 
 def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
@@ -46,15 +52,36 @@ def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
     return torch.cat([centre - half, centre + half], dim=-1)
 
 
-def apply_offsets(offsets: Tensor, anchors: Tensor) -> Tensor:
-    """SSD's box coding, with scales 10 10 5 5. All are centre, then size, on the same axes."""
-    centre = anchors[..., :2] + offsets[..., :2] / 10 * anchors[..., 2:]
-    # The cap is torchvision's: it keeps a wild offset from becoming infinite.
-    size = anchors[..., 2:] * (offsets[..., 2:] / 5).clamp(max=math.log(1000 / 16)).exp()
-    return torch.cat([centre, size], dim=-1)
+def anchored_boxes(setup: Setup, offsets: Tensor, anchors: Tensor, *, y_first: bool) -> Tensor:
+    """SSD's box coding, with scales 10 10 5 5, to x1 y1 x2 y2 in canvas pixels.
+
+    Offsets and anchors are [...,N,4]: the centre, then the size, on the same axes.
+    """
+    scales, to_corners = _box_coding(setup.canvas, y_first, offsets.device)
+    # Each coordinate gets a row of its own: a CPU's vector units are wasted on two values.
+    boxes, anchors = offsets.mT.contiguous() / scales, anchors.mT.contiguous()
+    centre, size = boxes.chunk(2, dim=-2)
+    place, extent = anchors.chunk(2, dim=-2)
+    centre.mul_(extent).add_(place)
+    size.clamp_(max=_MOST_GROWTH).exp_().mul_(extent)
+    return (to_corners @ boxes).mT
 
 
-def first_foreground_id(setup: Setup, columns: int, unlabelled: int) -> int:
-    """SSD's column 0 is the background, and a label table may or may not have a line for it."""
+@lru_cache(maxsize=16)
+def _box_coding(canvas: Size, y_first: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The scales [4,1], and the matrix [4,4] from a centre and a size to corners in pixels."""
+    units = torch.eye(4, device=device)[:, [1, 0, 3, 2] if y_first else slice(None)]
+    to_corners = Setup(canvas, None).pixels(cxcywh_to_xyxy(units)).T.contiguous()
+    return units.new_tensor([[10], [10], [5], [5]]), to_corners
+
+
+def without_background(setup: Setup, boxes: Tensor, scores: Tensor, unlabelled: int) -> Candidates:
+    """SSD's column 0 is the background, and a label table may or may not have a line for it.
+
+    With no table, column 1 is class `unlabelled`.
+    """
+    columns = scores.shape[2]
     setup.expect_classes(columns - 1, columns)
-    return unlabelled if setup.label_count is None else int(setup.label_count == columns)
+    foreground = unlabelled if setup.label_count is None else int(setup.label_count == columns)
+    scores[..., 0] = -torch.inf  # Cheaper than a copy without it.
+    return Candidates(boxes, scores, first_class=foreground - 1)

@@ -1,5 +1,6 @@
 """TensorFlow's SSD before its post-processing: offsets `ty tx th tw` from anchors, and sigmoids."""
 
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -8,9 +9,8 @@ from torch import Tensor
 from tritonpipe.networks.heads.candidates import (
     Candidates,
     Setup,
-    apply_offsets,
-    cxcywh_to_xyxy,
-    first_foreground_id,
+    anchored_boxes,
+    without_background,
 )
 
 
@@ -18,9 +18,8 @@ def decode(
     setup: Setup, logits: Tensor, offsets: Tensor, anchors: Tensor | None = None
 ) -> Candidates:
     anchors = usual_anchors(offsets.device) if anchors is None else anchors
-    boxes = cxcywh_to_xyxy(apply_offsets(offsets, anchors)[..., [1, 0, 3, 2]])
-    first_class = first_foreground_id(setup, logits.shape[2], unlabelled=0)
-    return Candidates(setup.pixels(boxes), logits[..., 1:].sigmoid(), first_class=first_class)
+    boxes = anchored_boxes(setup, offsets, anchors, y_first=True)
+    return replace(without_background(setup, boxes, logits, unlabelled=0), logits=True)
 
 
 @cache

@@ -11,17 +11,15 @@ from torchvision.ops import box_convert
 from tritonpipe.networks.heads.candidates import (
     Candidates,
     Setup,
-    apply_offsets,
-    cxcywh_to_xyxy,
-    first_foreground_id,
+    anchored_boxes,
+    without_background,
 )
 
 
 def decode(setup: Setup, logits: Tensor, offsets: Tensor) -> Candidates:
     anchors = _default_boxes(offsets.shape[1], offsets.device)
-    boxes = setup.pixels(cxcywh_to_xyxy(apply_offsets(offsets, anchors)))
-    first_class = first_foreground_id(setup, logits.shape[2], unlabelled=1)
-    return Candidates(boxes, logits.softmax(dim=2)[..., 1:], first_class=first_class)
+    boxes = anchored_boxes(setup, offsets, anchors, y_first=False)
+    return without_background(setup, boxes, logits.softmax(dim=2), unlabelled=1)
 
 
 @cache
