@@ -1,7 +1,7 @@
 """The parameters that a request may carry."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -23,6 +23,8 @@ class Options(BaseModel):
     @classmethod
     def read(cls, parameters: Mapping[str, object]) -> Self:
         """Take this task's options from a request's parameters, given as numbers or strings."""
+        if not parameters:
+            return cls._defaults()
         for name in parameters:
             if meant := _misspelt(name):
                 raise InvalidInput(f'unknown parameter {quoted(name)}; did you mean "{meant}"?')
@@ -31,6 +33,11 @@ class Options(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             raise InvalidInput(f"parameter {problem['loc'][0]}: {explain(problem)}") from None
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> Self:
+        return cls()
 
 
 class DetectionOptions(Options):

@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
+_ENCODER = json.JSONEncoder(default=vars, ensure_ascii=False)
+
 
 def to_json(result: Any) -> str:
     """Any result below, or a dict that holds some, as one line of JSON."""
-    return json.dumps(result, default=vars, ensure_ascii=False)
+    return _ENCODER.encode(result)
 
 
 @dataclass(frozen=True)

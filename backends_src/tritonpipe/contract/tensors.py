@@ -1,6 +1,7 @@
 """Every tensor's name, type and shape. Shapes leave out the batch dimension."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -74,5 +75,6 @@ RESULT = Tensor("RESULT", "BYTES", (1,))
 CLASSIFICATION_RESULTS = (LABEL, SCORE, RESULT)
 
 
+@cache
 def numpy_type(datatype: str) -> np.dtype[Any]:
     return np.dtype("object" if datatype == "BYTES" else datatype.lower().replace("fp", "float"))

@@ -31,13 +31,13 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
 
-        @at_work()
         def execute(self, requests: list[Any]) -> list[Any]:
-            unpacked = [_request(request) for request in requests]
-            readable = [request for request in unpacked if isinstance(request, Request)]
-            replies = iter(execute(self._stage, readable, self._context.outputs))
-            results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
-            return [_response(self._name, result) for result in results]
+            with at_work():
+                unpacked = [_request(request) for request in requests]
+                readable = [request for request in unpacked if isinstance(request, Request)]
+                replies = iter(execute(self._stage, readable, self._context.outputs))
+                results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
+                return [_response(self._name, result) for result in results]
 
     return TritonPythonModel
 
@@ -64,7 +64,7 @@ def _context(args: dict[str, str]) -> Context:
 
 def _request(request: Any) -> Request | InvalidInput:
     try:
-        parameters = json.loads(request.parameters())
+        parameters = {} if (text := request.parameters()) == "{}" else json.loads(text)
     except ValueError:  # Triton passes on whatever bytes it was sent.
         return InvalidInput("a parameter can't be read; expected UTF-8 text or a number")
     for name, value in parameters.items():

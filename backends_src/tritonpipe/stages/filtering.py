@@ -1,5 +1,6 @@
 """The SSD parse rule as a stage's settings and a request's options shape it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tritonpipe.contract.options import DetectionOptions
@@ -34,11 +35,12 @@ class Filter:
         )
 
     def __call__(self, request: Request) -> list[Found]:
-        rule = self._rule_for(DetectionOptions.read(request.parameters))
+        rule = self._rule_for(request.parameters) if request.parameters else self.rule
         pictures = zip(unpack_layers(request), image_sizes(request), strict=True)
         return [parse(layers, size, rule) for layers, size in pictures]
 
-    def _rule_for(self, options: DetectionOptions) -> Rule:
+    def _rule_for(self, parameters: Mapping[str, object]) -> Rule:
+        options = DetectionOptions.read(parameters)
         changes = {name: value for name, value in options if value is not None}
         if options.score_threshold is not None:
             changes["class_thresholds"] = {}

@@ -5,14 +5,15 @@ import numpy as np
 from tritonpipe.contract.tensors import Array
 
 _BLOCK = 128
+_LATER = np.triu(np.ones((_BLOCK, _BLOCK), bool), 1)
 
 
 def iou(first: Array, second: Array) -> Array:
     """Intersection over union [N,M] of x1 y1 x2 y2 boxes [N,4] and [M,4]; 0 for an empty union."""
     ax1, ay1, ax2, ay2 = first.T[:, :, None]
     bx1, by1, bx2, by2 = second.T
-    width = (np.minimum(ax2, bx2) - np.maximum(ax1, bx1)).clip(min=0)
-    height = (np.minimum(ay2, by2) - np.maximum(ay1, by1)).clip(min=0)
+    width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
+    height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
     shared = width * height
     union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
     ratio: Array = np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
@@ -27,7 +28,7 @@ def nms(boxes: Array, scores: Array, groups: Array, threshold: float, limit: int
     so it grows with N * limit rather than N².
     """
     order = np.argsort(-scores, kind="stable")
-    if threshold >= 1:
+    if threshold >= 1 or len(order) < 2:
         return order[:limit]
 
     def clashes(better: Array, worse: Array) -> Array:
@@ -39,7 +40,8 @@ def nms(boxes: Array, scores: Array, groups: Array, threshold: float, limit: int
         block = order[start : start + _BLOCK]
         if len(kept):
             block = block[~clashes(kept, block).any(axis=0)]
-        kept = np.concatenate([kept, block[_survivors(np.triu(clashes(block, block), 1))]])
+        drops = clashes(block, block) & _LATER[: len(block), : len(block)]
+        kept = np.concatenate([kept, block[_survivors(drops)]])
         if len(kept) >= limit:
             break
     return kept[:limit]

@@ -49,7 +49,8 @@ class Found:
 
 def parse(layers: Layers, picture: Size, rule: Rule) -> Found:
     """A score equal to its threshold stays; a box exactly as small as the minimum goes."""
-    count = int(np.clip(np.nan_to_num(layers.count), 0, len(layers.scores)))
+    stated = float(layers.count)
+    count = int(min(stated, len(layers.scores))) if stated > 0 else 0
     scores, classes = layers.scores[:count], layers.classes[:count]
 
     # Comparisons with NaN are false, so those rows go here too.
