@@ -8,14 +8,12 @@ import json
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-import urllib3
 from tritonclient import http
 
+from tritonpipe.client.connections import Connections, Reply
 from tritonpipe.client.transport import (
-    CONNECT_SECONDS,
     PASSING,
     Json,
-    Unreachable,
     key_header,
     key_refused,
     tensors,
@@ -23,7 +21,7 @@ from tritonpipe.client.transport import (
 )
 from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, ServerError, Unavailable, gist
+from tritonpipe.errors import InvalidInput, ServerError, Unavailable
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _INVALID = (400, 413)
@@ -34,8 +32,7 @@ class HttpTransport:
     def __init__(self, url: str, timeout: float, api_key: str | None) -> None:
         self._key = key_header(API_KEY_HEADER, api_key)
         self._url = url.rstrip("/")
-        limits = urllib3.Timeout(connect=min(timeout, CONNECT_SECONDS), read=timeout)
-        self._pool = urllib3.PoolManager(maxsize=256, retries=False, timeout=limits)
+        self._connections = Connections(self._url, timeout)
 
     def infer(
         self,
@@ -69,7 +66,7 @@ class HttpTransport:
         return list(self._json("models/stats")["model_stats"])
 
     def close(self) -> None:
-        self._pool.clear()
+        self._connections.close()
 
     def _json(self, route: str) -> Json:
         try:
@@ -79,17 +76,8 @@ class HttpTransport:
 
     def _request(
         self, route: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
-    ) -> urllib3.BaseHTTPResponse:
-        try:
-            reply = self._pool.request(
-                "POST" if body else "GET",
-                f"{self._url}/v2/{route}",
-                body=body,
-                headers={**self._key, **(headers or {})},
-            )
-        except urllib3.exceptions.HTTPError as error:
-            cause = gist(error.__cause__ or error)
-            raise Unreachable(f"no answer from {self._url}: {cause}") from error
+    ) -> Reply:
+        reply = self._connections.exchange(f"/v2/{route}", body, {**self._key, **(headers or {})})
         if reply.status == 200:
             return reply
         if reply.status in (401, 403):
