@@ -2,6 +2,8 @@
 
 import math
 import os
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -13,6 +15,14 @@ def cores() -> int:
         return min(allowed or 1, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):  # No cgroup v2, or a quota of "max".
         return allowed or 1
+
+
+def has_gpu() -> bool:
+    return bool(shutil.which("nvidia-smi"))
+
+
+def has_onnx_runtime() -> bool:
+    return bool(find_spec("onnxruntime") and find_spec("onnx"))
 
 
 def cache_folder() -> Path:

@@ -13,8 +13,8 @@ def fastest(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (tmp_path / "weights").write_bytes(b"the same file")
 
-    def load(function, engine="auto"):
-        runtime = Runtime(torch.device("cpu"))
+    def load(function, engine="auto", threads=2):
+        runtime = Runtime(torch.device("cpu"), threads=threads)
         network = onnx_engine.fastest(
             lambda pixels: {"out": function(pixels)},
             runtime,
@@ -22,7 +22,9 @@ def fastest(tmp_path, monkeypatch):
             Size(4, 4),
             tmp_path / "weights",
         )
-        assert network.forward(PIXELS)["out"].allclose(function(PIXELS))
+        # Often enough for an instance with one thread to borrow more.
+        for forward in [network.forward] * 6 + [network.solo or network.forward]:
+            assert forward(PIXELS)["out"].allclose(function(PIXELS))
         return network.runtime.engine
 
     threads = torch.get_num_threads()
@@ -30,10 +32,11 @@ def fastest(tmp_path, monkeypatch):
     torch.set_num_threads(threads)
 
 
-def test_a_second_start_exports_nothing(fastest, monkeypatch):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_second_start_exports_nothing(fastest, monkeypatch, threads):
     assert fastest(torch.exp) == "ONNX Runtime"
     monkeypatch.setattr(torch.onnx, "export", None)
-    assert fastest(torch.exp) == "ONNX Runtime"
+    assert fastest(torch.exp, threads=threads) == "ONNX Runtime"
 
 
 def test_a_stale_or_damaged_export_is_replaced(fastest, tmp_path):

@@ -1,5 +1,6 @@
 """The path that CUDA takes (fixed canvases, a mask, recorded passes), run on the CPU."""
 
+import threading
 from dataclasses import replace
 
 import pytest
@@ -92,6 +93,23 @@ def test_a_pass_that_runs_out_of_memory_is_halved(tmp_path):
     runner = Runner(Network(forward, Runtime(CPU)), describe_detector(settings, tmp_path), settings)
     passes = runner.run([picture(PHOTO)] * 5)
     assert [done.indices for done in passes] == [[0, 1], [2], [3, 4]]
+
+
+def test_of_many_pictures_each_gets_a_lane_for_its_pass_and_what_follows(tmp_path):
+    def forward(pixels):
+        return {"mean": pixels.mean((1, 2, 3))}
+
+    def finish(done):
+        in_lane = threading.current_thread() is not threading.main_thread()
+        return done.indices, done.outputs["mean"].tolist(), in_lane
+
+    settings = DetectorSettings(model=DETR, input_size=32, mean=(0, 0, 0), std=(1, 1, 1))
+    network = Network(forward, Runtime(CPU, threads=3), solo=forward)
+    runner = Runner(network, describe_detector(settings, tmp_path), settings)
+    black, white = picture(PHOTO * 0), picture(PHOTO | 255)
+    assert list(runner.map(finish, [black, black])) == [([0, 1], [0, 0], False)]
+    found = list(runner.map(finish, [black, white, black]))
+    assert found == [([0], [0], True), ([1], [pytest.approx(1)], True), ([2], [0], True)]
 
 
 def test_bf16_finds_what_fp32_finds(tmp_path):

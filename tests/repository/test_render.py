@@ -72,3 +72,21 @@ def test_a_fitted_repository_has_this_machines_devices_and_counts(spec):
     assert (plain.kind, plain.count) == (ModelInstanceGroup.KIND_AUTO, 2)
     assert (fitted.kind, fitted.gpus) == (ModelInstanceGroup.KIND_GPU, [1])
     assert config(render(loaded, Fit(16)), "a_preprocess").instance_group[0].count == 8
+
+
+@pytest.mark.parametrize(
+    ("keys", "fit", "count"),
+    [
+        ("model: a.TFLITE", Fit(twins=True), 2),
+        ("model: 'torchvision:ssdlite320_mobilenet_v3_large'", Fit(twins=True), 2),
+        ("model: a.tflite", Fit(device="cpu", gpu=True, twins=True), 2),
+        ("model: a.tflite", Fit(), 1),
+        ("model: a.tflite", Fit(gpu=True, twins=True), 1),
+        ("model: a.tflite, instances: 1", Fit(twins=True), 1),
+        ("model: a.tflite, engine: torch", Fit(twins=True), 1),
+        ("model: a.onnx", Fit(twins=True), 1),
+    ],
+)
+def test_only_a_mobile_ssd_on_a_cpu_is_fitted_with_two_instances(spec, keys, fit, count):
+    files = render(spec(f"a: {{task: detection, {keys}}}"), fit)
+    assert config(files, "a_detector").instance_group[0].count == count

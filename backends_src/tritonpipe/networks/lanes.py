@@ -16,8 +16,9 @@ Result = TypeVar("Result")
 
 
 class Lanes:
-    def __init__(self) -> None:
-        self.count = torch.get_num_threads()
+    def __init__(self, count: int | None = None) -> None:
+        threads = torch.get_num_threads()
+        self.count = count or threads
         self._pool = ThreadPoolExecutor(self.count)
         everyone = threading.Barrier(self.count)
 
@@ -27,7 +28,21 @@ class Lanes:
             torch.set_num_threads(1)
 
         list(self._pool.map(go_alone, range(self.count)))
-        torch.set_num_threads(self.count)  # OpenMP's count is each thread's own, but not MKL's.
+        torch.set_num_threads(threads)  # OpenMP's count is each thread's own, but not MKL's.
 
     def map(self, run: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return list(self._pool.map(torch.inference_mode()(run), items))
+
+
+class ElasticLanes:
+    """For equal items. A few all start at once, so they end together and leave no core idle.
+
+    Many wait for one of `count` lanes instead, since taking turns on a core costs its cache.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._few, self._many = Lanes(3 * count), Lanes(count)
+
+    def map(self, run: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return (self._few if len(items) <= self._few.count else self._many).map(run, items)

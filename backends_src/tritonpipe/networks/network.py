@@ -16,3 +16,5 @@ class Network:
     takes_mask: bool = False
     """Whether it also takes a mask [B,H,W] of real pixels, and gives boxes relative to those."""
     max_batch: int | None = None
+    solo: Forward | None = None
+    """The same pass on the calling thread alone, if several may run at once."""

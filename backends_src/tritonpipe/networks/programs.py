@@ -47,24 +47,26 @@ class Program:
         return outputs
 
 
-def open_program(source: Source, device: torch.device) -> Program:
-    opener = {"onnx": _onnx, "pt2": _pt2, "torchscript": _torchscript}[source.kind]
+def open_program(source: Source, device: torch.device, threads: int | None = None) -> Program:
+    """`threads` is for ONNX Runtime, which by default has as many as torch."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return opener(source.path, device)
+            if source.kind == "onnx":
+                return _onnx(source.path, device, threads or torch.get_num_threads())
+            return {"pt2": _pt2, "torchscript": _torchscript}[source.kind](source.path, device)
     except TritonpipeError:
         raise
     except Exception as error:
         raise ModelError(f"not a readable {source.kind} file: {gist(error)}") from error
 
 
-def _onnx(path: Path, device: torch.device) -> Program:
+def _onnx(path: Path, device: torch.device, threads: int) -> Program:
     with needs_extra("onnx"):
         import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = ["CPUExecutionProvider"]
     if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():

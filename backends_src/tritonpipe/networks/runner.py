@@ -1,8 +1,10 @@
 """Pictures to a network's raw outputs: canvas, normalisation and batching."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +16,15 @@ from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import Scaling
 from tritonpipe.networks.canvas import ASPECTS, compose, fixed_canvases, on_smallest
 from tritonpipe.networks.graphs import Forward, Graphed, Outputs
+from tritonpipe.networks.lanes import ElasticLanes
 from tritonpipe.networks.memory import in_fitting_parts
 from tritonpipe.networks.network import Network
 from tritonpipe.vision.framing import Picture, Placement, Size
 
 # A CPU is kept busy by a few pixels, and more only cost memory and cache misses.
 _PIXELS_PER_PASS = {"cpu": 2**20, "cuda": 2**23}
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,16 @@ class Runner:
 
         self._scaling = _scaling(settings, card.scaling)
         mean, std = torch.tensor([self._scaling.mean, self._scaling.std]).float().to(self._device)
-        self._gain, self._offset = 1 / (255 * std), -mean / std
+        self._gain_and_offset = torch.stack([1 / (255 * std), -mean / std])[:, None]
 
         varies = card.framing.resize == "shortest-side"
         self._canvases: list[Size] = []
-        self._forward: Forward = self._normalise_and_run
+        self._forward: Forward = partial(self._normalise_and_run, network.forward)
         if network.record and (network.takes_mask or not varies):
             self._canvases = fixed_canvases(card.framing) if varies else []
-            self._forward = Graphed(self._normalise_and_run, network.record)
+            self._forward = Graphed(self._forward, network.record)
+        self._solo = network.solo and partial(self._normalise_and_run, network.solo)
+        self._lanes = ElasticLanes(network.runtime.threads) if network.solo else None
 
     def __str__(self) -> str:
         mean, std = (" ".join(f"{v:.3g}" for v in part) for part in vars(self._scaling).values())
@@ -72,21 +79,35 @@ class Runner:
 
     def run(self, pictures: Sequence[Picture]) -> Iterator[Pass]:
         """A picture's canvas depends on that picture alone, and equal canvases share a pass."""
+        return self.map(lambda done: done, pictures)
+
+    def map(
+        self, finish: Callable[[Pass], Result], pictures: Sequence[Picture]
+    ) -> Iterator[Result]:
+        """What `finish` makes of each pass. Of many pictures, each may get a lane for both."""
         placements = [self._framing.place(picture.source) for picture in pictures]
         if self._canvases:
             placements = [on_smallest(self._canvases, placement) for placement in placements]
+
+        def one_pass(forward: Forward, indices: list[int]) -> Pass:
+            pixels = [pictures[index].pixels for index in indices]
+            return self._pass(forward, indices, pixels, [placements[index] for index in indices])
+
+        if self._lanes and self._solo and len(pictures) >= self._lanes.count:
+            alone = partial(one_pass, self._solo)
+            yield from self._lanes.map(lambda index: finish(alone([index])), range(len(pictures)))
+        else:
+            for batch in self._batches(placements):
+                yield from map(finish, in_fitting_parts(partial(one_pass, self._forward), batch))
+
+    def _batches(self, placements: list[Placement]) -> Iterator[list[int]]:
         groups: dict[Size, list[int]] = defaultdict(list)
         for index, placement in enumerate(placements):
             groups[placement.canvas].append(index)
-
-        def one_pass(indices: list[int]) -> Pass:
-            pixels = [pictures[index].pixels for index in indices]
-            return self._pass(indices, pixels, [placements[index] for index in indices])
-
         for canvas, group in groups.items():
             step = self._batch_size(canvas)
             for start in range(0, len(group), step):
-                yield from in_fitting_parts(one_pass, group[start : start + step])
+                yield group[start : start + step]
 
     def _batch_size(self, canvas: Size) -> int:
         fitting = max(1, _PIXELS_PER_PASS[self._device.type] // canvas.area)
@@ -94,26 +115,30 @@ class Runner:
         return min(size, self._network.max_batch or size)
 
     @torch.inference_mode()
-    def _pass(self, indices: list[int], pixels: list[Array], placements: list[Placement]) -> Pass:
+    def _pass(
+        self, forward: Forward, indices: list[int], pixels: list[Array], placements: list[Placement]
+    ) -> Pass:
         batch = compose(pixels, placements, self._framing.antialias, self._device)
         if not self._canvases:
-            return Pass(indices, placements, self._forward(batch))
+            return Pass(indices, placements, forward(batch))
         real = torch.tensor([placement.resized for placement in placements], device=self._device)
         # Given a mask, the network measures its boxes as if each picture filled the canvas.
         unpadded = [replace(placement, resized=placement.canvas) for placement in placements]
-        return Pass(indices, unpadded, self._forward(batch, real))
+        return Pass(indices, unpadded, forward(batch, real))
 
-    def _normalise_and_run(self, batch: Tensor, real: Tensor | None = None) -> Outputs:
+    def _normalise_and_run(
+        self, forward: Forward, batch: Tensor, real: Tensor | None = None
+    ) -> Outputs:
         """`batch` is uint8 [B,H,W,3]; `real` [B,2] is the height and width that are not padding."""
         # Whole rows at a time: a CPU's vector units are wasted on three values.
-        offset, gain = (value.repeat(batch.shape[2]) for value in (self._offset, self._gain))
+        gain, offset = self._gain_and_offset.expand(2, batch.shape[2], 3).flatten(1)
         rows = (batch.flip(3) if self._bgr else batch).flatten(2).float()
         pixels = torch.addcmul(offset, rows, gain, out=rows).view(batch.shape)
         if real is None:
-            return self._network.forward(pixels.permute(0, 3, 1, 2))
+            return forward(pixels.permute(0, 3, 1, 2))
         rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])
         mask = (rows[:, None] < real[:, 0, None, None]) & (columns < real[:, 1, None, None])
-        return self._network.forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
+        return forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
 
 
 def _scaling(settings: DetectorNetwork, usual: Scaling) -> Scaling:

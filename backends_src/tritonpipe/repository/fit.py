@@ -1,7 +1,10 @@
 """Devices and instance counts: the same everywhere by default, or fitted to one machine."""
 
 from dataclasses import dataclass
+from typing import Self
 
+from tritonpipe.machine import cores, has_gpu, has_onnx_runtime
+from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.repository.blueprint import Scheduling
 from tritonpipe.repository.spec import DetectionPipeline, TextPipeline
 
@@ -13,10 +16,22 @@ class Fit:
     cores: int = 2
     device: str | None = None
     """Replaces every pipeline's own."""
+    gpu: bool = False
+    twins: bool = False
+    """Whether to run two of a small network on the CPU, if its pipeline leaves that open."""
+
+    @classmethod
+    def here(cls, device: str | None) -> Self:
+        # Only in ONNX Runtime can one of the two borrow the other's core for a lone client.
+        return cls(cores(), device, has_gpu(), twins=cores() > 1 and has_onnx_runtime())
 
     def network(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
         device = self.device or pipeline.device
-        return Scheduling(pipeline.max_items, pipeline.max_queue, pipeline.instances, device)
+        on_cpu = device == "cpu" or (device == "auto" and not self.gpu)
+        instances = (
+            2 if self.twins and on_cpu and _gains_by_a_twin(pipeline) else pipeline.instances
+        )
+        return Scheduling(pipeline.max_items, pipeline.max_queue, instances, device)
 
     def decoding(self, pipeline: DetectionPipeline) -> Scheduling:
         instances = min(max(1, self.cores // 2), 8)
@@ -27,3 +42,11 @@ class Fit:
     def light(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
         """For a stage that costs a fraction of a millisecond an item."""
         return Scheduling(pipeline.max_items, pipeline.max_queue, min(max(1, self.cores // 8), 2))
+
+
+def _gains_by_a_twin(pipeline: DetectionPipeline | TextPipeline) -> bool:
+    """A mobile SSD's batches are so short that the pause between two is a large part of them."""
+    name = pipeline.model.lower()
+    mobile = name.endswith(".tflite") or name.startswith(f"{TORCHVISION}ssdlite")
+    in_onnx = pipeline.engine == "auto" and pipeline.precision in ("auto", "fp32")
+    return mobile and in_onnx and "instances" not in pipeline.model_fields_set

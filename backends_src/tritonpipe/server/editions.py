@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tritonpipe.contract.settings import MIB
-from tritonpipe.machine import cores
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.reading import StoredModel, model_folders
@@ -61,7 +60,7 @@ class SpecSource:
         return {self.path, *(f for r in {self._folder, self.root} for f in _named(r, names))}
 
     def write(self, folder: Path) -> None:
-        write(render(load_spec(self.path), Fit(cores(), self._device)), folder)
+        write(render(load_spec(self.path), Fit.here(self._device)), folder)
 
 
 class RepositorySource:

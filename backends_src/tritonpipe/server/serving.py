@@ -1,13 +1,12 @@
 """Serves a spec or a repository: the check and the weights first, then Triton."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tritonpipe.contract.keys import clean_key
-from tritonpipe.machine import cores
+from tritonpipe.machine import has_gpu
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.fit import Fit
 from tritonpipe.repository.reading import StoredModel
@@ -43,7 +42,7 @@ def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
     """The spec's repository, fitted to this machine, in a temporary folder."""
     with scratch_folder() as scratch:
         repository = scratch / "model_repository"
-        write(render(spec, Fit(cores(), device)), repository)
+        write(render(spec, Fit.here(device)), repository)
         yield repository
 
 
@@ -97,7 +96,7 @@ def serve_in_docker(source: Spec | Path, serving: Serving) -> Iterator[Container
                 models_root(default=folder),
                 serving.addresses,
                 api_key=serving.api_key,
-                gpu=bool(shutil.which("nvidia-smi")) if device == "auto" else device != "cpu",
+                gpu=has_gpu() if device == "auto" else device != "cpu",
                 show=serving.show,
             )
         )

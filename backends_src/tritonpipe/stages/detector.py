@@ -1,8 +1,10 @@
 """Pictures in; the four SSD layers out. The resize, the network and its head run on one device."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from tritonpipe.contract.options import DetectionOptions
 from tritonpipe.contract.settings import DetectorSettings
@@ -12,6 +14,9 @@ from tritonpipe.stages.rows import pack_layers, unpack_pictures
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.vision.framing import Picture
 from tritonpipe.vision.ssd import Layers
+
+if TYPE_CHECKING:
+    from tritonpipe.networks.runner import Pass
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +52,11 @@ class Detector(Stage[Job]):
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
         pictures = [picture for job in jobs for picture in job.pictures]
         thresholds = [job.threshold for job in jobs for _ in job.pictures]
-        layers: dict[int, Layers] = {}
-        for done in self._runner.run(pictures):
+
+        def finish(done: "Pass") -> Iterable[tuple[int, Layers]]:
             found = self._head.layers(done, [thresholds[index] for index in done.indices])
-            layers.update(zip(done.indices, found, strict=True))
+            return zip(done.indices, found, strict=True)
+
+        layers = dict(chain.from_iterable(self._runner.map(finish, pictures)))
         in_order = (layers[index] for index in range(len(pictures)))
         return [pack_layers([next(in_order) for _ in job.pictures]) for job in jobs]

@@ -1,0 +1,31 @@
+import pytest
+
+from tritonpipe.networks.borrowing import Borrowing
+
+
+@pytest.fixture
+def instance(tmp_path):
+    """Its passes call what they are given, and say how they ran."""
+    (tmp_path / "network").touch()
+    return lambda: Borrowing(
+        lambda work: ("narrow", work()), lambda work: ("wide", work()), tmp_path / "network"
+    )
+
+
+def nothing():
+    return None
+
+
+def test_instances_that_take_turns_borrow_and_those_that_overlap_stop(instance):
+    first, second = instance(), instance()
+    turns = [each(nothing)[0] for _ in range(6) for each in (first, second)]
+    assert turns == ["narrow"] * 8 + ["wide"] * 4
+    assert first(lambda: second(nothing)[0]) == ("wide", "narrow")
+    assert second(nothing)[0] == "narrow"
+
+
+def test_a_failed_pass_does_not_count_as_work_for_ever(instance):
+    first, second = instance(), instance()
+    with pytest.raises(ZeroDivisionError):
+        first(lambda: 1 / 0)
+    assert [second(nothing)[0] for _ in range(5)][-1] == "wide"
