@@ -25,7 +25,7 @@ def layers_of(request, monkeypatch):
     return layers_of
 
 
-@pytest.mark.parametrize("classes", [90, 30])
+@pytest.mark.parametrize("classes", [90, 60])
 @pytest.mark.parametrize("cap", [1, 200, 3000])
 def test_a_dense_head_passes_on_exactly_the_best_pairs(layers_of, classes, cap):
     torch.manual_seed(0)

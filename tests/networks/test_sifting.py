@@ -40,7 +40,7 @@ def test_each_class_keeps_its_own_best(sift):
 @pytest.mark.parametrize("lure", [0, 1])
 def test_the_best_are_among_what_is_left_even_if_a_sample_misleads(sift, count, lure):
     scores, classes = rand(3, 500), torch.arange(1500).view(3, 500) % 7
-    scores[:2, ::31] += lure
+    scores[:2, ::61] += lure
     tables = sift(Candidates(BOXES, scores, classes), FLOORS, Quota(count, per_class=False))
     for picture, table in zip(range(3), tables, strict=True):
         reaching = ranked(picture, scores[picture], classes[picture].tolist())

@@ -42,7 +42,8 @@ class Head:
     def _picture_layers(self, table: Array, placement: Placement, logits: bool) -> Layers:
         if self._cap and table.shape[1] > self._cap:
             table = table.take(_best(table[0], self._cap), axis=1)
-        boxes = placement.to_picture(table[2:].T)[:, [1, 0, 3, 2]]
+        x1, y1, x2, y2 = placement.to_picture(table[2:].T).T
+        boxes = np.stack([y1, x1, y2, x2], axis=1, dtype=np.float32)
         scores = 1 / (1 + np.exp(-table[0])) if logits else table[0]
         return Layers(len(boxes), scores, table[1], boxes)
 

@@ -13,7 +13,7 @@ import torch
 from tritonpipe.contract.tensors import Array
 from tritonpipe.networks.heads.candidates import Candidates
 
-_SAMPLE_STEP = 31
+_SAMPLE_STEP = 61
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, gist
+from tritonpipe.vision import jpeg
 from tritonpipe.vision.framing import Framing, Picture, Size
 
 pillow_heif.register_heif_opener()
@@ -29,7 +31,6 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 # libjpeg can decode at 1/2, 1/4 or 1/8 of full size. Leaving some of the shrinking to a real
 # filter keeps the result close to that of a full decode.
 _DRAFT_MARGIN = 1.5
-_END_OF_JPEG = b"\xff\xd9"
 
 
 def file_bytes(data: bytes, max_bytes: int) -> bytes:
@@ -53,13 +54,21 @@ class EncodedImage:
     """An image file whose header has been read, and whose pixels have not."""
 
     def __init__(self, data: bytes) -> None:
+        self._data, self._plain = data, jpeg.plain_size(data)
+        self.stored = self._plain or Size(self._image.height, self._image.width)
+
+    @cached_property
+    def _image(self) -> Image.Image:
         with _decoding():
-            self._image = Image.open(io.BytesIO(data), formats=FORMATS)
-        self._data = data
-        self.stored = Size(self._image.height, self._image.width)
+            return Image.open(io.BytesIO(self._data), formats=FORMATS)
 
     def decode(self, framing: Framing | None = None) -> Picture:
         """The upright picture, no larger than `framing` needs."""
+        if self._plain and not _pillow_shrinks(self._plain, framing):
+            with _decoding():
+                pixels = jpeg.stored_pixels(self._data)
+            if pixels is not None:
+                return shrink(pixels, framing) if framing else Picture(pixels, self._plain)
         image = self._image
         with _decoding():
             # Only JPEG can be decoded small. Other readers may turn the picture, or come upon its
@@ -87,9 +96,21 @@ def shrink(pixels: Array, framing: Framing) -> Picture:
     return Picture(pixels, source)
 
 
+def _pillow_shrinks(size: Size, framing: Framing | None) -> bool:
+    """Whether a JPEG of this size is to be averaged down, or decoded at a half or less."""
+    if framing is None or (needed := framing.needed(size)) == size:
+        return False
+    halves = all(side // 2 >= least for side, least in zip(size, _least_draft(needed), strict=True))
+    return framing.antialias or halves
+
+
+def _least_draft(size: Size) -> Size:
+    return Size(*(int(side * _DRAFT_MARGIN) for side in size))
+
+
 def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") -> Array:
     full, wanted = image.size, (size.width, size.height)
-    draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
+    draft = image.draft(None, _least_draft(size)[::-1])
     image = _rgb(image)
     if image.size == wanted:
         return _pixels(image, file if wanted == full else b"")
@@ -101,12 +122,8 @@ def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") 
 
 
 def _pixels(image: Image.Image, file: bytes) -> Array:
-    """OpenCV gives the same pixels with two copies less, but would pass a truncated file."""
-    if image.format == "JPEG" and file.endswith(_END_OF_JPEG):
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        if (pixels := cv2.imdecode(np.frombuffer(file, np.uint8), flags)) is not None:
-            return pixels
-    return np.asarray(image)
+    pixels = jpeg.stored_pixels(file) if image.format == "JPEG" else None
+    return np.asarray(image) if pixels is None else pixels
 
 
 def _rgb(image: Image.Image) -> Image.Image:

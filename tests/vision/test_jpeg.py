@@ -1,0 +1,74 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tests.support.pictures import encoded, noise
+from tritonpipe.errors import InvalidInput
+from tritonpipe.vision.decode import EncodedImage
+from tritonpipe.vision.framing import Framing, Size
+from tritonpipe.vision.jpeg import plain_size
+
+PHOTO = Image.fromarray(noise(45, 70))
+PLAIN = encoded(PHOTO, "JPEG")
+FRAME = PLAIN[PLAIN.index(b"\xff\xc0") :][:19]
+TURNED = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+
+
+def in_pillow(file):
+    return np.asarray(Image.open(io.BytesIO(file)).convert("RGB"))
+
+
+def before_the_scan(segment):
+    return PLAIN.replace(b"\xff\xda", segment + b"\xff\xda", 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"subsampling": 0},
+        {"comment": "a", "icc_profile": bytes(99)},
+        {"restart_marker_rows": 1},
+    ],
+)
+def test_a_plain_file_comes_out_as_in_pillow(options):
+    file = encoded(PHOTO, "JPEG", **options)
+    assert plain_size(file) == (45, 70)
+    assert np.array_equal(EncodedImage(file).decode().pixels, in_pillow(file))
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        pytest.param(encoded(PHOTO, "JPEG", xmp=TURNED), id="xmp"),
+        pytest.param(before_the_scan(b"\xff\xe1\x00\x08Exif\0\0"), id="late exif"),
+        pytest.param(before_the_scan(FRAME), id="two sizes"),
+        pytest.param(encoded(PHOTO.convert("CMYK"), "JPEG"), id="cmyk"),
+        pytest.param(encoded(PHOTO.convert("L"), "JPEG"), id="grey"),
+        pytest.param(PLAIN[:-9], id="cut short"),
+        pytest.param(b"\xff\xd8\xff\xd9", id="empty"),
+    ],
+)
+def test_any_other_is_left_to_pillow(file):
+    assert plain_size(file) is None
+
+
+@pytest.mark.parametrize(("side", "halved"), [(15, True), (16, False)])
+def test_a_plain_file_is_decoded_small_where_there_is_room(side, halved):
+    found = EncodedImage(PLAIN).decode(Framing("stretch", Size(side, side), antialias=False))
+    sampled = cv2.resize(in_pillow(PLAIN), (side, side))
+    assert (found.source, np.array_equal(found.pixels, sampled)) == ((45, 70), not halved)
+
+
+@given(st.integers(2, PLAIN.index(b"\xff\xda") + 12), st.integers(0, 255))
+def test_a_damaged_header_is_refused_or_gives_the_size_that_was_checked(position, value):
+    try:
+        image = EncodedImage(PLAIN[:position] + bytes([value]) + PLAIN[position + 1 :])
+        assert image.decode().pixels.shape == (*image.stored, 3)
+    except InvalidInput as error:
+        assert "image" in str(error)
