@@ -90,3 +90,18 @@ def test_a_fitted_repository_has_this_machines_devices_and_counts(spec):
 def test_only_a_mobile_ssd_on_a_cpu_is_fitted_with_two_instances(spec, keys, fit, count):
     files = render(spec(f"a: {{task: detection, {keys}}}"), fit)
     assert config(files, "a_detector").instance_group[0].count == count
+
+
+@pytest.mark.parametrize(
+    ("keys", "final", "editable"),
+    [
+        ("score_threshold: 0.6", "0.6", "0.01"),
+        ("class_thresholds: {cat: 0.3, dog: 0.9}", "0.3", "0.01"),
+        ("fastdeploy: [yolov5]", "0.25", "0.01"),
+        ("score_threshold: 0.001", "0.001", "0.001"),
+    ],
+)
+def test_the_detector_passes_on_all_that_a_later_stage_may_want(spec, keys, final, editable):
+    loaded = spec(f"a: {{task: detection, model: m, {keys}}}")
+    configs = (config(render(loaded, fit), "a_detector") for fit in (Fit(final=True), Fit()))
+    assert [c.parameters["candidate_threshold"].string_value for c in configs] == [final, editable]

@@ -56,12 +56,13 @@ def sift_on_host(found: Candidates, floors: Sequence[float], quota: Quota) -> It
 
 
 def _best(scores: Array, floor: np.float32, count: int) -> Array:
-    """The cut is guessed from a sample and then checked, which is far cheaper than ranking."""
-    sample, rank = scores.ravel()[::_SAMPLE_STEP], count * 5 // 4 // _SAMPLE_STEP + 8
-    guess = np.partition(sample, -rank)[-rank] if rank < len(sample) else floor
-    if guess > floor and len(pairs := np.flatnonzero(scores >= guess)) >= count:
-        return pairs
-    return np.flatnonzero(scores >= floor)
+    """Of too many, the cut is guessed from a sample and then checked: ranking costs far more."""
+    keep, rank = scores >= floor, count * 5 // 4 // _SAMPLE_STEP + 8
+    if np.count_nonzero(keep) > rank * _SAMPLE_STEP:
+        guess = np.partition(scores.ravel()[::_SAMPLE_STEP], -rank)[-rank]
+        if guess > floor and len(pairs := np.flatnonzero(scores >= guess)) >= count:
+            return pairs
+    return np.flatnonzero(keep)
 
 
 def _best_of_each_class(scores: Array, floor: np.float32, count: int) -> Array:

@@ -78,15 +78,18 @@ class _Builder:
 
     def _detector(self) -> Blueprint:
         pipeline = self._pipeline
-        usual = DetectorSettings.model_fields["candidate_threshold"].default
-        lowest = min(usual, pipeline.score_threshold, *pipeline.class_thresholds.values())
+        thresholds = [pipeline.score_threshold, *pipeline.class_thresholds.values()]
+        if pipeline.fastdeploy:
+            thresholds.append(_FASTDEPLOY_THRESHOLD)
+        if not self._fit.final:  # Leaves room to lower one of those without loading the network.
+            thresholds.append(DetectorSettings.model_fields["candidate_threshold"].default)
         return stage(
             f"{self._name}_detector",
             "Runs the network and its head, which gives the four SSD layers.",
             "detector",
             t.PREPROCESSED,
             t.SSD_LAYERS,
-            DetectorSettings.taken_from(pipeline, candidate_threshold=lowest),
+            DetectorSettings.taken_from(pipeline, candidate_threshold=min(thresholds)),
             self._fit.network(pipeline),
             self._labels.files,
         )

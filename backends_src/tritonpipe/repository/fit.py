@@ -19,11 +19,13 @@ class Fit:
     gpu: bool = False
     twins: bool = False
     """Whether to run two of a small network on the CPU, if its pipeline leaves that open."""
+    final: bool = False
+    """Whether nothing will be edited, so that no stage need allow for a change in another."""
 
     @classmethod
-    def here(cls, device: str | None) -> Self:
+    def here(cls, device: str | None, *, final: bool) -> Self:
         # Only in ONNX Runtime can one of the two borrow the other's core for a lone client.
-        return cls(cores(), device, has_gpu(), twins=cores() > 1 and has_onnx_runtime())
+        return cls(cores(), device, has_gpu(), cores() > 1 and has_onnx_runtime(), final)
 
     def network(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
         device = self.device or pipeline.device

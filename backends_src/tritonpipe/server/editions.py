@@ -60,7 +60,7 @@ class SpecSource:
         return {self.path, *(f for r in {self._folder, self.root} for f in _named(r, names))}
 
     def write(self, folder: Path) -> None:
-        write(render(load_spec(self.path), Fit.here(self._device)), folder)
+        write(render(load_spec(self.path), Fit.here(self._device, final=False)), folder)
 
 
 class RepositorySource:

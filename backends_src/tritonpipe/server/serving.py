@@ -42,7 +42,7 @@ def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
     """The spec's repository, fitted to this machine, in a temporary folder."""
     with scratch_folder() as scratch:
         repository = scratch / "model_repository"
-        write(render(spec, Fit.here(device)), repository)
+        write(render(spec, Fit.here(device, final=True)), repository)
         yield repository
 
 
