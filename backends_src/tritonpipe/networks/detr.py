@@ -1,10 +1,12 @@
 """DETR's forward pass over transformers' own layers, with nothing that waits for the device."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from timm.models import FeatureListNet
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from tritonpipe.networks.folding import fold_batch_norms
@@ -30,6 +32,7 @@ class Detr:
         if runtime.engine == "oneDNN":
             fuse_bottlenecks(self._body.backbone)
             fuse_linears(self._body)
+        self._features = _last_map(self._body.backbone.model)
         # Half precision would move a box's edge by pixels, so the two small heads stay in FP32.
         self._classes = model.class_labels_classifier.to(runtime.device)
         self._boxes = model.bbox_predictor.to(runtime.device)
@@ -37,8 +40,7 @@ class Detr:
     def __call__(self, pixels: Tensor, mask: Tensor | None = None) -> Outputs:
         body = self._body
         with self._runtime.autocast():
-            maps = body.backbone.model(pixels)
-            grid = body.input_projection(getattr(maps, "feature_maps", maps)[-1])
+            grid = body.input_projection(self._features(pixels))
             memory = grid.flatten(2).transpose(1, 2).float()
 
             if mask is None:
@@ -58,6 +60,12 @@ class Detr:
                     hidden = body.decoder.layernorm(hidden)
             hidden = body.decoder.layernorm(hidden).float()
         return {"logits": self._classes(hidden), "pred_boxes": self._boxes(hidden).sigmoid()}
+
+
+def _last_map(backbone: nn.Module) -> Callable[[Tensor], Tensor]:
+    if isinstance(backbone, FeatureListNet):  # Its own pass would hold on to every stage's map.
+        return nn.Sequential(*backbone.values())
+    return lambda pixels: backbone(pixels).feature_maps[-1]
 
 
 def sine_positions(real: Tensor, width: int) -> Tensor:

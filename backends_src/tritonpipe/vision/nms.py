@@ -52,7 +52,7 @@ def _survivors(drops: Array) -> Array:
 
     Each round settles at least one more box, and a fixed point is the greedy answer.
     """
-    stays: Array = np.ones(len(drops), bool)
+    stays: Array = ~drops.any(axis=0)
     while not np.array_equal(stays, settled := np.logical_not(drops[stays].any(axis=0))):
         stays = settled
     return stays
