@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import urllib3
 import yaml
@@ -22,8 +23,11 @@ import in_process
 from tritonpipe import Client, ServerError
 from tritonpipe.client.bench.load import Timing, with_clients
 from tritonpipe.client.client import cell
+from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
+from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS
+from tritonpipe.server.installation import COMPACT_HEAP
 from tritonpipe.server.serving import Serving, serve_repository, serve_spec
 from works import Work
 
@@ -51,21 +55,33 @@ def _served(work: Work, data: Path, ask: Callable[[bytes], str | None], url: str
 
 
 @contextmanager
-def our_server(pipelines: dict[str, dict[str, str]], device: str) -> Iterator[object]:
+def our_server(
+    pipelines: dict[str, dict[str, str]], device: str, rendered: bool = False
+) -> Iterator[object]:
+    """Fitted to this machine, or as `render` writes it for any."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "pipelines.yaml").write_text(
             yaml.safe_dump({"pipelines": pipelines})
         )
-        with serve_spec(load_spec(path), Serving(device=device)) as triton:
+        spec, serving = load_spec(path), Serving(device=device)
+        if rendered:
+            write(render(spec), repository := Path(folder) / "model_repository")
+        with (
+            serve_repository(repository, serving)
+            if rendered
+            else serve_spec(spec, serving) as triton
+        ):
             yield triton
 
 
 @contextmanager
-def ours(work: Work, data: Path, device: str, precision: str) -> Iterator[Contender]:
+def ours(
+    work: Work, data: Path, device: str, precision: str, rendered: bool = False
+) -> Iterator[Contender]:
     pipeline = work.pipeline(data) | {"precision": precision}
     name, result = ("TEXT", "RESULT") if work.text else ("IMAGE", "DETECTIONS")
     with (
-        our_server({work.name: pipeline}, device) as triton,
+        our_server({work.name: pipeline}, device, rendered) as triton,
         Client(triton.addresses.http_url, retry_for=0) as client,
     ):
 
@@ -137,6 +153,8 @@ def no_server(
     make: Callable[..., object], work: Work, data: Path, device: str
 ) -> Iterator[Contender]:
     """In place of that many clients, it takes batches of that size."""
+    ours = {"GLIBC_TUNABLES": COMPACT_HEAP} if make is in_process.bare_network else {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(in_process.start, make, work, data, device).result()
+        with patch.dict(os.environ, ours):
+            pool.submit(in_process.start, make, work, data, device).result()
         yield Contender(lambda numbers, size: pool.submit(in_process.timed, numbers, size).result())

@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*WORKS, *SMALL_PARTS], help="default: all")
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, help="default: 4 for DETR, 16 for the others")
     parser.add_argument("--quick", action="store_true", help="no accuracy, and write nothing")
     options = parser.parse_args()
     data, device = options.data.resolve(), options.device
@@ -38,8 +38,12 @@ def main() -> None:
             marked = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- /{section} -->)", re.DOTALL)
             PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text()))
 
+    # First, since a process that has torch loaded would take a share of its pages off the PSS.
+    for name, part in SMALL_PARTS.items():
+        if name in parts:
+            publish(name, part.measure(data, device))
     results = {
-        name: race(work, data, device, options.rounds, accuracy=not options.quick)
+        name: race(work, data, device, options.rounds or work.rounds, accuracy=not options.quick)
         for name, work in WORKS.items()
         if name in parts
     }
@@ -49,9 +53,6 @@ def main() -> None:
             tables.chart(results, PAGE.with_name(picture))
         blocks = [_hardware(device), f"![Throughput]({picture})", tables.figures(results)]
         publish(device, "\n\n".join([*blocks, tables.ratios(results)]), whole)
-    for name, part in SMALL_PARTS.items():
-        if name in parts:
-            publish(name, part.measure(data, device))
 
 
 def _hardware(device: str) -> str:

@@ -16,6 +16,7 @@ from tritonpipe.client.bench.load import Timing
 from works import Work, sentences
 
 OURS, OURS_FP32 = "tritonpipe", "tritonpipe in FP32"
+RENDERED = "tritonpipe, with `serve --repo`"
 BARE, PIPELINE = "our bare network, in process", "transformers' pipeline, in process"
 PLAIN, BATCHED, LITSERVE = "plain Triton ensemble", "the same with dynamic batching", "LitServe"
 _GPU_CLIENTS, _GPU_ROUND = (8, 32, 128), 1024
@@ -36,6 +37,8 @@ def race(work: Work, data: Path, device: str, rounds: int, accuracy: bool) -> di
     if lowers_precision(work, device):
         entrants[OURS_FP32] = contenders.ours(work, data, device, "fp32")
     entrants[BARE] = contenders.no_server(in_process.bare_network, work, data, device)
+    if work.name == "ssd" and device == "cpu":  # The one case where fitting changes the network.
+        entrants[RENDERED] = contenders.ours(work, data, device, "auto", rendered=True)
     if work.name != "ssd":
         entrants[PIPELINE] = contenders.no_server(
             in_process.transformers_pipeline, work, data, device
@@ -91,7 +94,7 @@ def _accuracy(work: Work, data: Path, name: str, contender: contenders.Contender
         truth = [("NEGATIVE", "POSITIVE")[int(example.label)] for example in sentences(data)]
         contender.time([n for n in range(len(truth)) if n not in contender.labels], work.clients)
         return sum(contender.labels[n] == label for n, label in enumerate(truth))
-    if name not in (OURS, OURS_FP32):
+    if name not in (OURS, OURS_FP32, RENDERED):
         return None
     annotations = coco_eval.Annotations.read(data / "coco" / "instances.json")
     paths = [data / "coco" / "images" / image.file_name for image in annotations.images]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from race import BARE, BATCHED, LITSERVE, OURS, OURS_FP32, PIPELINE, PLAIN, Result
+from race import BARE, BATCHED, LITSERVE, OURS, OURS_FP32, PIPELINE, PLAIN, RENDERED, Result
 from works import WORKS
 
 Results = dict[str, dict[str, Result]]
@@ -55,6 +55,10 @@ def ratios(results: Results) -> str:
 def chart(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
+    results = {
+        work: {name: result for name, result in rows.items() if name != RENDERED}
+        for work, rows in results.items()
+    }
     names = list(max(results.values(), key=len))
     figure = Figure(figsize=(3 + 2.4 * len(results), 0.9 + 0.32 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]

@@ -19,6 +19,8 @@ class Work:
     """Requests in a round, for throughput on a CPU."""
     alone: int
     """Requests in a round, for the latency of one client."""
+    rounds: int
+    """Many short turns, so that a machine's changes of speed fall on all alike."""
     batch: int
     """What the peers that batch are set to."""
 
@@ -41,9 +43,9 @@ _SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WORKS = {
     work.name: work
     for work in (
-        Work("detr", "DETR-R50", "facebook/detr-resnet-50", clients=4, crowd=4, alone=2, batch=4),
-        Work("distilbert", "DistilBERT", _SST2, clients=32, crowd=218, alone=60, batch=32),
-        Work("ssd", "SSD-MobileNet", "ssd/ssd_mobilenet_v1.tflite", 8, 200, alone=50, batch=8),
+        Work("detr", "DETR-R50", "facebook/detr-resnet-50", 4, crowd=4, alone=2, rounds=4, batch=4),
+        Work("distilbert", "DistilBERT", _SST2, 32, crowd=218, alone=20, rounds=16, batch=32),
+        Work("ssd", "SSD-MobileNet", "ssd/ssd_mobilenet_v1.tflite", 8, 200, 10, rounds=16, batch=8),
     )
 }
 

@@ -143,8 +143,7 @@ class Serving(Settings):
     device: Device = "auto"
     """Where the network runs; auto takes every GPU, or else the CPU."""
     instances: Count = 1
-    """Copies of the network on each device. Unless it is set, `serve` runs two of a mobile SSD
-    on a CPU."""
+    """Copies of the network on each device. If unset, `serve --spec` may run two of an SSD."""
     max_queue: Count = 1024
     """The most requests that wait at one stage; more are refused with 503."""
     before: CustomSteps = ()
