@@ -21,6 +21,14 @@ def has_gpu() -> bool:
     return bool(shutil.which("nvidia-smi"))
 
 
+def has_huge_pages() -> bool:
+    """Whether the kernel gives them to a process that asks."""
+    try:
+        return "[never]" not in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
+    except OSError:
+        return False
+
+
 def has_onnx_runtime() -> bool:
     return bool(find_spec("onnxruntime") and find_spec("onnx"))
 

@@ -14,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from unittest.mock import patch
 
 import urllib3
 import yaml
@@ -27,7 +26,6 @@ from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS
-from tritonpipe.server.installation import COMPACT_HEAP
 from tritonpipe.server.serving import Serving, serve_repository, serve_spec
 from works import Work
 
@@ -153,8 +151,6 @@ def no_server(
     make: Callable[..., object], work: Work, data: Path, device: str
 ) -> Iterator[Contender]:
     """In place of that many clients, it takes batches of that size."""
-    ours = {"GLIBC_TUNABLES": COMPACT_HEAP} if make is in_process.bare_network else {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        with patch.dict(os.environ, ours):
-            pool.submit(in_process.start, make, work, data, device).result()
+        pool.submit(in_process.start, make, work, data, device).result()
         yield Contender(lambda numbers, size: pool.submit(in_process.timed, numbers, size).result())

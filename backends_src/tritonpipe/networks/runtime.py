@@ -1,8 +1,6 @@
 """Where a network runs, and in what precision."""
 
-import ctypes
-import gc
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,9 +9,9 @@ from torch import nn
 
 from tritonpipe.contract.settings import Compute, Precision
 from tritonpipe.networks.fused import can_fuse
+from tritonpipe.networks.heap import keep_freed_memory
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -81,21 +79,5 @@ def claim(gpu: int | None, threads: int) -> torch.device:
     if gpu is not None and torch.cuda.is_available():
         torch.cuda.set_device(gpu)
         return torch.device("cuda", gpu)
-    _keep_freed_memory()
+    keep_freed_memory()
     return torch.device("cpu")
-
-
-def release_memory() -> None:
-    """Give back what loading has left behind."""
-    gc.collect()
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def _keep_freed_memory() -> None:
-    # glibc hands each large activation back to the kernel, which must then fault in and zero the
-    # next one page by page: a quarter of ResNet-50's time.
-    with suppress(OSError, AttributeError):
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -14,10 +14,10 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import blame
 from tritonpipe.models.texts import TextCard, describe_text_model
 from tritonpipe.networks.graphs import Graphed, Recorder, recorder_for
+from tritonpipe.networks.heap import release_memory
 from tritonpipe.networks.lanes import Lanes
 from tritonpipe.networks.loaders import hub_text
 from tritonpipe.networks.memory import in_fitting_parts
-from tritonpipe.networks.runtime import release_memory
 from tritonpipe.text.batching import Budget, plan_batches, share_out
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow

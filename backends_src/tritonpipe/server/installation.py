@@ -17,9 +17,6 @@ from tritonpipe.errors import ConfigError
 from tritonpipe.server.stubs import STUB_PROGRAM
 
 HOME_VARIABLE = "TRITONPIPE_TRITON"
-# glibc's caches hold on to the scraps left round each aligned tensor, so that freed tensors can't
-# merge. Over pictures of many shapes, DETR's heap then grows to four times what one pass needs.
-COMPACT_HEAP = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 _BODY_LIMIT = "--http-max-input-size"
 
 
@@ -49,7 +46,6 @@ class Installation:
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
             **os.environ,
-            "GLIBC_TUNABLES": _in_front("GLIBC_TUNABLES", COMPACT_HEAP),
         }
 
 

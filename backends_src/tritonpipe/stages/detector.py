@@ -29,8 +29,9 @@ class Job:
 
 class Detector(Stage[Job]):
     def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.heap import release_memory
         from tritonpipe.networks.loaders import load_runner
-        from tritonpipe.networks.runtime import claim, release_memory
+        from tritonpipe.networks.runtime import claim
         from tritonpipe.networks.selection import Head
 
         settings = DetectorSettings.from_parameters(context.parameters)
