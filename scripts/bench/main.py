@@ -3,6 +3,7 @@
 import argparse
 import re
 import signal
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -42,11 +43,12 @@ def main() -> None:
     for name, part in SMALL_PARTS.items():
         if name in parts:
             publish(name, part.measure(data, device))
-    results = {
-        name: race(work, data, device, options.rounds or work.rounds, accuracy=not options.quick)
-        for name, work in WORKS.items()
-        if name in parts
-    }
+    results = {}
+    for name, work in WORKS.items():
+        if name in parts:
+            rounds = options.rounds or work.rounds
+            results[name] = race(work, data, device, rounds, accuracy=not options.quick)
+            print(tables.figures({name: results[name]}), file=sys.stderr)
     if results:
         picture, whole = f"performance-{device}.png", len(results) == len(WORKS)
         if whole and not options.quick:

@@ -115,7 +115,8 @@ class Ssd:
 
         outputs = self._model(_padded([item["pixels"] for item in batch], self._device))
         found = decode(Setup(Size(1, 1), None), *outputs.values())
-        pairs = zip(found.scores.cpu().numpy(), found.boxes_xyxy.cpu().numpy(), strict=True)
+        foreground = found.scores[..., 1:].sigmoid()
+        pairs = zip(foreground.cpu().numpy(), found.boxes_xyxy.cpu().numpy(), strict=True)
         return [{"scores": scores, "boxes": boxes} for scores, boxes in pairs]
 
     def after(self, item: Arrays) -> Any:
