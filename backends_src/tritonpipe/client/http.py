@@ -1,7 +1,7 @@
 """KServe v2 over HTTP, with binary tensors.
 
-tritonclient encodes and decodes; urllib3 carries, because tritonclient's own gevent connections
-can't be shared between threads.
+tritonclient encodes and decodes, but does not carry: its gevent connections can't be shared between
+threads.
 """
 
 import json

@@ -68,11 +68,13 @@ class Referee:
         self._cases = itertools.count()
 
     def verdict(self, files):
-        """`refuses`, `fails` or `works`, and Triton's own words."""
+        """`crashes`, `refuses`, `fails` or `works`, and Triton's own words."""
         number = next(self._cases)
         save(files, self.models, number)
         model = f"e{number}" if "e/config.pbtxt" in files else f"m{number}"
         if (refusal := self._load(model)) is not None:
+            if "Signal (11) received" in self._log.read_text(errors="replace"):
+                return "crashes", refusal
             assert self._client.is_server_live()  # A dead server refuses everything.
             return "refuses", refusal
         try:

@@ -8,6 +8,8 @@ from tests.repository.differential.cases import FAILS_LATER, MEMBERS, REFUSED, V
 from tests.repository.differential.referee import bare_triton, save
 from tritonpipe.repository.check import check_repository
 
+BAD_WARM_UPS = [name for name in REFUSED if name.startswith("a warm-up")]
+
 
 @pytest.fixture(scope="module")
 def triton(tmp_path_factory):
@@ -40,11 +42,20 @@ def test_what_triton_serves_has_no_error(name, triton, tmp_path):
     assert triton.verdict(VALID[name].files) == ("works", "")
 
 
-@pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.parametrize("name", [name for name in REFUSED if name not in BAD_WARM_UPS])
 def test_what_triton_refuses_is_reported_at_its_line(name, triton, tmp_path):
     assert_reported(REFUSED[name], tmp_path)
     verdict, words = triton.verdict(REFUSED[name].files)
     assert verdict == "refuses", words
+
+
+@pytest.mark.parametrize("name", BAD_WARM_UPS)
+def test_a_warm_up_that_stops_a_load_is_reported_at_its_line(name, tmp_path, tmp_path_factory):
+    """Now and then Triton 2.51 crashes as it refuses one, so each gets a server of its own."""
+    assert_reported(REFUSED[name], tmp_path)
+    with bare_triton(tmp_path_factory.mktemp("triton")) as triton:
+        verdict, words = triton.verdict(REFUSED[name].files)
+    assert verdict in ("refuses", "crashes"), words
 
 
 @pytest.mark.parametrize("name", FAILS_LATER)
