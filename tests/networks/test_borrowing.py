@@ -1,5 +1,6 @@
 import pytest
 
+from tritonpipe.networks import borrowing
 from tritonpipe.networks.borrowing import Borrowing
 
 
@@ -16,16 +17,18 @@ def nothing():
     return None
 
 
-def test_instances_that_take_turns_borrow_and_those_that_overlap_stop(instance):
+def test_instances_that_take_turns_borrow_and_those_that_overlap_pause(instance, monkeypatch):
     first, second = instance(), instance()
-    turns = [each(nothing)[0] for _ in range(6) for each in (first, second)]
-    assert turns == ["narrow"] * 8 + ["wide"] * 4
+    monkeypatch.setattr(borrowing, "monotonic", lambda: 0)
+    assert [each(nothing)[0] for each in (first, second) * 2] == ["wide"] * 4
     assert first(lambda: second(nothing)[0]) == ("wide", "narrow")
     assert second(nothing)[0] == "narrow"
+    monkeypatch.setattr(borrowing, "monotonic", lambda: 1)
+    assert second(nothing)[0] == "wide"
 
 
 def test_a_failed_pass_does_not_count_as_work_for_ever(instance):
     first, second = instance(), instance()
     with pytest.raises(ZeroDivisionError):
         first(lambda: 1 / 0)
-    assert [second(nothing)[0] for _ in range(5)][-1] == "wide"
+    assert second(nothing)[0] == "wide"

@@ -1,3 +1,5 @@
+import fcntl
+
 import pytest
 import torch
 
@@ -22,8 +24,7 @@ def fastest(tmp_path, monkeypatch):
             Size(4, 4),
             tmp_path / "weights",
         )
-        # Often enough for an instance with one thread to borrow more.
-        for forward in [network.forward] * 6 + [network.solo or network.forward]:
+        for forward in (network.forward, network.solo or network.forward):
             assert forward(PIXELS)["out"].allclose(function(PIXELS))
         return network.runtime.engine
 
@@ -37,6 +38,14 @@ def test_a_second_start_exports_nothing(fastest, monkeypatch, threads):
     assert fastest(torch.exp) == "ONNX Runtime"
     monkeypatch.setattr(torch.onnx, "export", None)
     assert fastest(torch.exp, threads=threads) == "ONNX Runtime"
+
+
+def test_a_batch_keeps_its_order_while_another_instance_is_at_work(fastest, tmp_path):
+    fastest(torch.exp)
+    [cached] = tmp_path.glob("tritonpipe/*.onnx")
+    with cached.open("rb") as other:
+        fcntl.flock(other, fcntl.LOCK_SH)
+        assert fastest(torch.exp, threads=1) == "ONNX Runtime"
 
 
 def test_a_stale_or_damaged_export_is_replaced(fastest, tmp_path):

@@ -1,15 +1,17 @@
 """Lets an instance that has one core use the others too, while their owners are idle."""
 
 import fcntl
+import math
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 from torch import Tensor
 
 from tritonpipe.networks.graphs import Forward, Outputs
 
-# Under load there are gaps too, but not many in a row.
-_QUIET_PASSES = 4
+# Under load there are gaps too, but none this long.
+_QUIET_SECONDS = 0.1
 
 
 class Borrowing:
@@ -22,15 +24,17 @@ class Borrowing:
     def __init__(self, narrow: Forward, wide: Forward, meeting_place: Path) -> None:
         self._narrow, self._wide = narrow, wide
         self._file = meeting_place.open("rb")
-        self._quiet = 0
+        self._last_met = -math.inf
 
     def __call__(self, pixels: Tensor) -> Outputs:
         alone = self._lock(fcntl.LOCK_EX)
         self._lock(fcntl.LOCK_SH)
+        quiet = alone and monotonic() - self._last_met > _QUIET_SECONDS
         try:
-            return (self._wide if alone and self._quiet >= _QUIET_PASSES else self._narrow)(pixels)
+            return (self._wide if quiet else self._narrow)(pixels)
         finally:
-            self._quiet = self._quiet + 1 if alone and self._lock(fcntl.LOCK_EX) else 0
+            if not (alone and self._lock(fcntl.LOCK_EX)):
+                self._last_met = monotonic()
             self._lock(fcntl.LOCK_UN)
 
     def _lock(self, how: int) -> bool:

@@ -50,9 +50,18 @@ def _translated(forward: Forward, runtime: Runtime, size: Size, weights: Path) -
     if runtime.threads > 1:
         network = Network(_opened(path, runtime.threads), runtime, solo=solo)
     else:
-        network = Network(Borrowing(solo, _opened(path, cores()), path), runtime)
+        narrow = partial(_one_by_one, solo)
+        network = Network(Borrowing(narrow, _opened(path, cores()), path), runtime)
     torch.set_num_threads(1)  # For good: what is left to torch is too small to share out.
     return network
+
+
+def _one_by_one(forward: Forward, pixels: Tensor) -> Outputs:
+    """On one core, a batch's feature maps only push each other out of the cache."""
+    if len(pixels) == 1:
+        return forward(pixels)
+    parts = list(map(forward, pixels.split(1)))
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
 def _opened(path: Path, threads: int = 1) -> Forward:
