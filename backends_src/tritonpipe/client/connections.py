@@ -4,7 +4,6 @@ They are the standard library's, since urllib3's layers over those add a third t
 for a small request.
 """
 
-import selectors
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,11 +13,12 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from ssl import SSLEOFError
 from urllib.parse import quote, urlsplit
 
+from urllib3.util import wait_for_read
+
 from tritonpipe.client.transport import CONNECT_SECONDS, Unreachable
 from tritonpipe.errors import gist
 
 _MOST_IDLE = 256
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,4 @@ class Connections:
 
 def _hung_up(connection: HTTPConnection) -> bool:
     """Between requests, all that a server can have to say is that it is leaving."""
-    with _Selector() as selector:
-        selector.register(connection.sock, selectors.EVENT_READ)
-        return bool(selector.select(0))
+    return wait_for_read(connection.sock, timeout=0)

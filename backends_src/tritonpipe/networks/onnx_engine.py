@@ -51,7 +51,8 @@ def _translated(forward: Forward, runtime: Runtime, size: Size, weights: Path) -
         network = Network(_opened(path, runtime.threads), runtime, solo=solo)
     else:
         narrow = partial(_one_by_one, solo)
-        network = Network(Borrowing(narrow, _opened(path, cores()), path), runtime)
+        wide = _opened(path, cores()) if cores() > 1 else narrow
+        network = Network(Borrowing(narrow, wide, path), runtime)
     torch.set_num_threads(1)  # For good: what is left to torch is too small to share out.
     return network
 

@@ -64,7 +64,7 @@ def _context(args: dict[str, str]) -> Context:
 
 def _request(request: Any) -> Request | InvalidInput:
     try:
-        parameters = {} if (text := request.parameters()) == "{}" else json.loads(text)
+        parameters = json.loads(request.parameters())
     except ValueError:  # Triton passes on whatever bytes it was sent.
         return InvalidInput("a parameter can't be read; expected UTF-8 text or a number")
     for name, value in parameters.items():
