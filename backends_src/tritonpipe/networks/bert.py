@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from tritonpipe.contract.settings import TextTask
-from tritonpipe.networks.fused import fuse_linears
+from tritonpipe.networks.fused import FusedForFewRows, fuse_linears, plain_wins_on_many_rows
 from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
@@ -64,7 +64,7 @@ class Layer(nn.Module):
         self.heads = heads
         self.query, self.key, self.value = part["query"], part["key"], part["value"]
         self.mix, self.attention_norm = part["mix"], part["attention_norm"]
-        self.feed_forward = nn.Sequential(part["widen"], nn.GELU(), part["narrow"])
+        self.feed_forward: nn.Module = nn.Sequential(part["widen"], nn.GELU(), part["narrow"])
         self.output_norm = part["output_norm"]
 
     def forward(
@@ -106,9 +106,14 @@ class Bert:
         parts = _DISTILBERT_PARTS if self._distilled else _BERT_PARTS
         heads = model.config.num_attention_heads
         self._embed = body.embeddings.to(runtime.device)
-        self._layers = nn.ModuleList(Layer(layer, parts, heads) for layer in layers)
+        ours = [Layer(layer, parts, heads) for layer in layers]
+        self._layers = nn.ModuleList(ours)
         runtime.place(self._layers)
         if runtime.engine == "oneDNN":
+            if plain_wins_on_many_rows(runtime.dtype):
+                # Two thirds of the work is here, so only these are worth the memory.
+                for layer in ours:
+                    layer.feed_forward = FusedForFewRows(*layer.feed_forward.children())
             fuse_linears(self._layers)
 
     def __call__(

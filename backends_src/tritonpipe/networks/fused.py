@@ -5,6 +5,7 @@ shortcut is applied while the result is still in registers.
 """
 
 import platform
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 # oneDNN picks a weight layout by the number of rows; this one is good from 10 to 1000.
 _USUAL_ROWS = 32
+_MANY_ROWS = 80
 
 
 def can_fuse(dtype: torch.dtype) -> bool:
@@ -19,6 +21,12 @@ def can_fuse(dtype: torch.dtype) -> bool:
         return False
     lowered = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return bool(lowered or dtype == torch.float32)
+
+
+def plain_wins_on_many_rows(dtype: torch.dtype) -> bool:
+    """With AVX2 alone, MKL's product is a fifth faster than oneDNN's; a fused GELU is slow too."""
+    narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return narrow and dtype == torch.float32 and torch.backends.mkl.is_available()
 
 
 class FusedLinear(nn.Module):
@@ -65,6 +73,21 @@ class FusedConv(nn.Module):
                 shortcut, *layer, "add", 1.0, self._activation, [], None
             )
         )
+        return result
+
+
+class FusedForFewRows(nn.Module):
+    """Layers that are fused for a few rows, and plain for many. It holds their weights twice."""
+
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        # Not a child, so `fuse_linears` leaves it alone.
+        self._plain: Callable[[Tensor], Tensor] = nn.Sequential(*layers).forward
+        self._fused = nn.Sequential(*layers)
+        fuse_linears(self._fused)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        result: Tensor = (self._fused if len(rows) < _MANY_ROWS else self._plain)(rows)
         return result
 
 
