@@ -7,9 +7,8 @@ from tritonpipe.networks.borrowing import Borrowing
 @pytest.fixture
 def instance(tmp_path):
     """Its passes call what they are given, and say how they ran."""
-    (tmp_path / "network").touch()
     return lambda: Borrowing(
-        lambda work: ("narrow", work()), lambda work: ("wide", work()), tmp_path / "network"
+        lambda work: ("narrow", work()), lambda work: ("wide", work()), tmp_path
     )
 
 

@@ -1,9 +1,11 @@
 import fcntl
+import os
 
 import pytest
 import torch
 
 from tritonpipe.networks import onnx_engine
+from tritonpipe.networks.borrowing import Borrowing
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Size
 
@@ -42,10 +44,26 @@ def test_a_second_start_exports_nothing(fastest, monkeypatch, threads):
 
 def test_a_batch_keeps_its_order_while_another_instance_is_at_work(fastest, tmp_path):
     fastest(torch.exp)
-    [cached] = tmp_path.glob("tritonpipe/*.onnx")
-    with cached.open("rb") as other:
-        fcntl.flock(other, fcntl.LOCK_SH)
-        assert fastest(torch.exp, threads=1) == "ONNX Runtime"
+    other = os.open(tmp_path / "tritonpipe", os.O_RDONLY)
+    fcntl.flock(other, fcntl.LOCK_SH)
+    assert fastest(torch.exp, threads=1) == "ONNX Runtime"
+    os.close(other)
+
+
+def test_instances_meet_though_each_made_its_own_export(fastest, tmp_path, monkeypatch):
+    instances = []
+
+    def telling(narrow, wide, meeting_place):
+        instances.append(Borrowing(lambda work: "narrow", lambda work: work(), meeting_place))
+        return narrow
+
+    monkeypatch.setattr(onnx_engine, "Borrowing", telling)
+    for _ in range(2):
+        fastest(torch.exp, threads=1)
+        next(tmp_path.glob("tritonpipe/*.onnx")).unlink()
+    first, second = instances
+    assert first(lambda: "wide") == "wide"
+    assert first(lambda: second(lambda: "wide")) == "narrow"
 
 
 def test_a_stale_or_damaged_export_is_replaced(fastest, tmp_path):

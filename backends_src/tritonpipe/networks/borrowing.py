@@ -2,6 +2,8 @@
 
 import fcntl
 import math
+import os
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -17,13 +19,14 @@ _QUIET_SECONDS = 0.1
 class Borrowing:
     """Runs `wide` if no other instance has been at work lately, and else `narrow`.
 
-    Instances find each other through `meeting_place`, a file that each locks for as long as it
+    Instances find each other through `meeting_place`, a folder that each locks for as long as it
     works. None of them ever waits for the lock.
     """
 
     def __init__(self, narrow: Forward, wide: Forward, meeting_place: Path) -> None:
         self._narrow, self._wide = narrow, wide
-        self._file = meeting_place.open("rb")
+        self._folder = os.open(meeting_place, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._folder)
         self._last_met = -math.inf
 
     def __call__(self, pixels: Tensor) -> Outputs:
@@ -39,6 +42,6 @@ class Borrowing:
 
     def _lock(self, how: int) -> bool:
         with suppress(OSError):
-            fcntl.flock(self._file, how | fcntl.LOCK_NB)
+            fcntl.flock(self._folder, how | fcntl.LOCK_NB)
             return True
         return False

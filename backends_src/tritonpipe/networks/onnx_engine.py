@@ -52,7 +52,8 @@ def _translated(forward: Forward, runtime: Runtime, size: Size, weights: Path) -
     else:
         narrow = partial(_one_by_one, solo)
         wide = _opened(path, cores()) if cores() > 1 else narrow
-        network = Network(Borrowing(narrow, wide, path), runtime)
+        # Not at the file: at a first start, each instance replaces it with its own export.
+        network = Network(Borrowing(narrow, wide, path.parent), runtime)
     torch.set_num_threads(1)  # For good: what is left to torch is too small to share out.
     return network
 
