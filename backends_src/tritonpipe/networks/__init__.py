@@ -12,3 +12,5 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "8")
 # torch then asks for huge pages for its large tensors; see `heap`.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", str(int(has_huge_pages())))
+# ONNX Runtime would report to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

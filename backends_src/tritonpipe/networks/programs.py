@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping
@@ -62,7 +61,6 @@ def open_program(source: Source, device: torch.device, threads: int | None = Non
 
 
 def _onnx(path: Path, device: torch.device, threads: int) -> Program:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its makers.
     with needs_extra("onnx"):
         import onnxruntime
 
