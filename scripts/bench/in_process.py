@@ -42,10 +42,11 @@ def transformers_pipeline(work: Work, data: Path, device: str) -> Run:
 
 def bare_network(work: Work, data: Path, device: str) -> Run:
     """Our network alone, on token ids or pixels that are ready. No decoding, head or NMS."""
+    from tritonpipe.contract.devices import DeviceRequest
     from tritonpipe.machine import cores
-    from tritonpipe.networks.runtime import claim
+    from tritonpipe.networks.device import claim_device
 
-    place = claim(0 if device == "cuda" else None, cores())
+    place = claim_device(DeviceRequest("cuda", 0) if device == "cuda" else DeviceRequest(), cores())
     return (_bare_text if work.text else _bare_detector)(work, data, place)
 
 

@@ -3,9 +3,10 @@
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
@@ -38,43 +39,51 @@ def detr(tmp_path, precision="fp32", size=256, engine="auto"):
     return hub_detector.load(card, settings, tmp_path, CPU), card, settings
 
 
-@given(st.integers(1, 9000), st.integers(1, 9000))
-def test_a_few_canvases_hold_every_picture(height, width):
-    framing = families.DETR.framing
+@given(st.integers(1, 9000), st.integers(1, 9000), st.sampled_from([800, 480, 333]))
+@example(20, 1360, 800)
+@example(400, 801, 480)
+def test_every_picture_has_a_canvas(height, width, size):
+    framing = replace(families.DETR.framing, size=Size(size, round(size * 1333 / 800)))
     placement = on_smallest(fixed_canvases(framing), framing.place(Size(height, width)))
-    assert len(fixed_canvases(framing)) == 9
+    assert len(fixed_canvases(framing)) <= 9
     assert all(side >= part for side, part in zip(placement.canvas, placement.resized, strict=True))
 
 
-def test_a_masked_canvas_gives_what_transformers_gives_with_that_padding(tmp_path):
-    network, card, settings = detr(tmp_path, engine="torch")
+def test_on_a_canvas_a_picture_gets_what_transformers_gives_it_alone(tmp_path):
+    network, card, settings = detr(tmp_path, engine="torch", size=128)
+    settings = settings.model_copy(update={"max_batch_size": 2})
     runner = Runner(replace(network, record=Recorder()), card, settings)
-    pictures = [picture(PHOTO[:, :280]), picture(PHOTO[:, :290])]
+    small = PHOTO[::2, ::2]
+    pictures = [picture(small[:, :135]), picture(small[:, :147])]
     [done] = runner.run(pictures)
     layers = Head(card, 91, None).layers(done, [0, 0])
 
     processor = AutoImageProcessor.from_pretrained(DETR)
-    inputs = processor(
-        [item.pixels for item in pictures],
-        size={"shortest_edge": 256, "longest_edge": 427},
-        pad_size={"height": 256, "width": 384},
-        return_tensors="pt",
-    )
-    with torch.no_grad():
-        outputs = AutoModelForObjectDetection.from_pretrained(DETR)(**inputs)
-    expected = processor.post_process_object_detection(outputs, 0, [(1, 1)] * 2)
-    for ours, theirs in zip(layers, expected, strict=True):
+    model = AutoModelForObjectDetection.from_pretrained(DETR)
+    for item, ours in zip(pictures, layers, strict=True):
+        size = {"shortest_edge": 128, "longest_edge": 213}
+        with torch.no_grad():
+            outputs = model(**processor(item.pixels, size=size, return_tensors="pt"))
+        [theirs] = processor.post_process_object_detection(outputs, 0, [(1, 1)])
         assert ours.scores == pytest.approx(theirs["scores"].numpy(), abs=1e-3)
         assert ours.boxes_yxyx == pytest.approx(theirs["boxes"].numpy()[:, [1, 0, 3, 2]], abs=1e-3)
 
 
-def test_warming_up_records_every_canvas(tmp_path):
-    network, card, settings = detr(tmp_path)
-    recorder = Recorder()
-    runner = Runner(replace(network, record=recorder), card, settings)
-    canvases = {done.placements[0].canvas for done in runner.run(runner.blanks())}
-    assert canvases == set(fixed_canvases(card.framing))
-    assert recorder.count == len(canvases)
+def test_every_graph_is_captured_at_load(tmp_path):
+    def forward(pixels, mask):
+        return {"area": mask.sum((1, 2))}
+
+    settings = DetectorSettings(model=DETR, input_size=480, max_batch_size=3)
+    card, recorder = describe_detector(settings, tmp_path), Recorder()
+    runner = Runner(Network(forward, Runtime(CPU), recorder, takes_mask=True), card, settings)
+    assert recorder.count == len(fixed_canvases(card.framing)) * len((1, 2, 3))
+
+    sizes = [(480, 640)] * 5 + [(640, 480), (400, 801), (20, 1360)]
+    passes = list(runner.run([picture(np.zeros((*size, 3), np.uint8)) for size in sizes]))
+    assert [done.indices for done in passes[:3]] == [[0, 1, 2], [3, 4], [5]]
+    assert passes[1].outputs["area"].tolist() == [480 * 640] * 2
+    assert sum(len(done.indices) for done in passes) == len(sizes)
+    assert recorder.count == len(fixed_canvases(card.framing)) * 3
 
 
 def test_only_pictures_of_one_shape_share_a_pass_on_the_cpu(tmp_path):

@@ -12,23 +12,32 @@ from tritonpipe.vision.framing import Framing, Placement, Size
 
 _LETTERBOX_GREY = 114
 # Long side over short side: the usual photos, then a panorama, which takes the longest canvas.
-ASPECTS = (1, 7 / 6, 4 / 3, 3 / 2, 10)
+_ASPECTS = (1, 7 / 6, 4 / 3, 3 / 2, 10)
+_BACKBONE_STRIDE = 32
 
 
 def fixed_canvases(framing: Framing) -> list[Size]:
-    """A few canvases that between them hold any picture resized by its shortest side."""
+    """A few canvases that between them hold nearly any picture resized by its shortest side."""
     short, longest = framing.size
-    long_sides = {min(longest, round(short * aspect)) for aspect in ASPECTS} | {longest}
-    # Rounded up to the backbone's stride: padding within its last cell is free.
-    sides = [-(-side // 32) * 32 for side in (short, *long_sides)]
+    long_sides = {min(longest, round(short * aspect)) for aspect in _ASPECTS} | {longest}
+    sides = [_whole_cells(side) for side in (short, *long_sides)]
     canvases = {Size(*pair) for side in sides for pair in ((sides[0], side), (side, sides[0]))}
     return sorted(canvases, key=lambda canvas: (canvas.area, canvas))
 
 
 def on_smallest(canvases: Sequence[Size], placement: Placement) -> Placement:
+    """The picture on the first canvas that holds it, or else on one of its own.
+
+    transformers leaves a picture as it is if its short side is already right, so the long side
+    can be over the limit.
+    """
     height, width = placement.resized
-    canvas = next(size for size in canvases if size.height >= height and size.width >= width)
-    return replace(placement, canvas=canvas)
+    fitting = (size for size in canvases if size.height >= height and size.width >= width)
+    return replace(placement, canvas=next(fitting, Size(_whole_cells(height), _whole_cells(width))))
+
+
+def _whole_cells(side: int) -> int:
+    return -(-side // _BACKBONE_STRIDE) * _BACKBONE_STRIDE
 
 
 def compose(

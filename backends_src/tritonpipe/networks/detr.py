@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from timm.models import FeatureListNet
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from tritonpipe.networks.folding import fold_batch_norms
 from tritonpipe.networks.fused import fuse_linears
@@ -32,7 +31,7 @@ class Detr:
         if runtime.engine == "oneDNN":
             fuse_bottlenecks(self._body.backbone)
             fuse_linears(self._body)
-        self._features = _last_map(self._body.backbone.model)
+        self._features = _MaskedBackbone(self._body.backbone.model)
         # Half precision would move a box's edge by pixels, so the two small heads stay in FP32.
         self._classes = model.class_labels_classifier.to(runtime.device)
         self._boxes = model.bbox_predictor.to(runtime.device)
@@ -40,13 +39,13 @@ class Detr:
     def __call__(self, pixels: Tensor, mask: Tensor | None = None) -> Outputs:
         body = self._body
         with self._runtime.autocast():
-            grid = body.input_projection(self._features(pixels))
+            grid = body.input_projection(self._features(pixels, mask))
             memory = grid.flatten(2).transpose(1, 2).float()
 
             if mask is None:
                 real, visible = memory.new_ones(1, *grid.shape[2:]), None
             else:
-                real = interpolate(mask[:, None].float(), grid.shape[2:])[:, 0]
+                real = _on_grid(mask, grid).float()
                 visible = real.flatten(1)[:, None, None].log().to(grid.dtype)  # 0 or -inf
             positions = sine_positions(real, memory.shape[2])
 
@@ -60,6 +59,35 @@ class Detr:
                     hidden = body.decoder.layernorm(hidden)
             hidden = body.decoder.layernorm(hidden).float()
         return {"logits": self._classes(hidden), "pred_boxes": self._boxes(hidden).sigmoid()}
+
+
+class _MaskedBackbone:
+    """A ResNet that gives a padded picture the features that it would get with no padding.
+
+    A layer that looks past the picture's edge must find zeros there. So the padding, which the
+    layers before have filled with their biases, is set to zero again in front of each such layer.
+    """
+
+    def __init__(self, backbone: nn.Module) -> None:
+        self._run = _last_map(backbone)
+        self._padding: Tensor | None = None
+        for layer in backbone.modules():
+            if isinstance(layer, nn.Conv2d | nn.MaxPool2d) and layer.padding not in (0, (0, 0)):
+                layer.register_forward_pre_hook(self._clear_padding)
+
+    def __call__(self, pixels: Tensor, mask: Tensor | None) -> Tensor:
+        self._padding = None if mask is None else ~mask
+        return self._run(pixels)
+
+    def _clear_padding(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if self._padding is not None:
+            inputs[0].masked_fill_(_on_grid(self._padding, inputs[0])[:, None], 0)
+
+
+def _on_grid(mask: Tensor, maps: Tensor) -> Tensor:
+    """A mask of pixels [B,H,W], for the cells of feature maps [B,C,h,w]."""
+    stride = mask.shape[1] // maps.shape[2]
+    return mask[:, ::stride, ::stride]
 
 
 def _last_map(backbone: nn.Module) -> Callable[[Tensor], Tensor]:

@@ -1,7 +1,9 @@
 """CUDA graphs: a whole forward pass for the price of one kernel launch."""
 
 import logging
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -25,42 +27,61 @@ class _Graph:
 
 
 class Graphed:
-    """Runs `forward` through one graph for each shape, with batches rounded up to powers of two.
+    """Runs `forward` through the graphs that were captured at load, and else eagerly.
 
-    The caller keeps the other dimensions to a fixed list, and so the number of graphs bounded.
+    Nothing is captured while serving, so no request pays for a capture.
     """
 
     def __init__(self, forward: Forward, record: Recorder) -> None:
         self._forward = forward
         self._record: Recorder | None = record
-        self._graphs: dict[object, _Graph] = {}
+        # By the shapes of one item, then by batch size.
+        self._graphs: dict[tuple[torch.Size, ...], dict[int, _Graph]] = {}
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._graphs.values()))
+
+    def capture(self, *item: Tensor, max_batch: int) -> None:
+        """Capture batches shaped like `item`, a batch of one: `max_batch` and the powers of two."""
+        sizes = {max_batch, *(2**power for power in range(max_batch.bit_length()))}
+        # The largest goes first, so that the others can reuse its memory.
+        for size in sorted(sizes, reverse=True):
+            if graph := self._captured([t.expand(size, *t.shape[1:]).clone() for t in item]):
+                self._graphs.setdefault(_item_shapes(item), {})[size] = graph
 
     def __call__(self, *inputs: Tensor) -> Outputs:
-        count = len(inputs[0])
-        rows = 1 << (count - 1).bit_length()
-        key = (rows, *(tensor.shape[1:] for tensor in inputs))
-        graph = self._graphs.get(key) or self._capture(key, rows, inputs)
-        if graph is None:
+        count, graphs = len(inputs[0]), self._graphs.get(_item_shapes(inputs), {})
+        size = min((size for size in graphs if size >= count), default=None)
+        if size is None:
             return self._forward(*inputs)
         # The spare rows keep what they held: valid input, whose results nobody reads.
-        for fixed, given in zip(graph.inputs, inputs, strict=True):
+        for fixed, given in zip(graphs[size].inputs, inputs, strict=True):
             fixed[:count].copy_(given)
-        graph.replay()
+        graphs[size].replay()
         # All graphs share one memory pool, so the next replay of any may overwrite these.
-        return {name: tensor[:count].clone() for name, tensor in graph.outputs.items()}
+        return {name: tensor[:count].clone() for name, tensor in graphs[size].outputs.items()}
 
-    def _capture(self, key: object, rows: int, inputs: tuple[Tensor, ...]) -> _Graph | None:
+    def _captured(self, inputs: list[Tensor]) -> _Graph | None:
         if self._record is None:
             return None
-        fixed = [tensor[:1].expand(rows, *tensor.shape[1:]).clone() for tensor in inputs]
         try:
-            self._graphs[key] = _Graph(fixed, *self._record(lambda: self._forward(*fixed)))
+            return _Graph(inputs, *self._record(lambda: self._forward(*inputs)))
         except torch.OutOfMemoryError:
-            raise
+            return None  # A smaller batch may fit.
         except RuntimeError as error:
-            log.warning("running without further CUDA graphs: %s", gist(error))
+            log.info("its pass can't be captured as a CUDA graph: %s", _last_line(error))
             self._record = None
-        return self._graphs.get(key)
+            return None
+
+
+def _item_shapes(inputs: tuple[Tensor, ...]) -> tuple[torch.Size, ...]:
+    return tuple(tensor.shape[1:] for tensor in inputs)
+
+
+def _last_line(error: RuntimeError) -> str:
+    """TorchScript puts a traceback in front of the cause."""
+    return gist(RuntimeError(str(error).rpartition("RuntimeError: ")[2]))
 
 
 def recorder_for(device: torch.device) -> Recorder | None:
@@ -73,13 +94,26 @@ class _CudaRecorder:
         self._stream = torch.cuda.Stream()
 
     def __call__(self, run: Callable[[], Outputs]) -> tuple[Callable[[], None], Outputs]:
-        # Libraries set themselves up on first use, which can't be recorded.
+        # Libraries set themselves up on first use of a shape, which can't be recorded.
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             run()
-            run()
         torch.cuda.current_stream().wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
+            _refusing_to_synchronize(),
+        ):
             outputs = run()
         return graph.replay, outputs
+
+
+@contextmanager
+def _refusing_to_synchronize() -> Iterator[None]:
+    """Makes torch raise before it waits for the GPU. CUDA's own refusal spoils the stream."""
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

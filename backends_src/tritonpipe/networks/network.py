@@ -12,7 +12,7 @@ class Network:
     """Normalised FP32 pixels [B,3,H,W] to named outputs, each with the batch dimension first."""
     runtime: Runtime
     record: Recorder | None = None
-    """For CUDA graphs. Only a pass that never waits for the host can be recorded."""
+    """For CUDA graphs. A pass that turns out to wait for the GPU runs eagerly instead."""
     takes_mask: bool = False
     """Whether it also takes a mask [B,H,W] of real pixels, and gives boxes relative to those."""
     max_batch: int | None = None

@@ -47,12 +47,14 @@ class Program:
         return outputs
 
 
-def open_program(source: Source, device: torch.device, threads: int | None = None) -> Program:
-    """`threads` is for ONNX Runtime, which by default has as many as torch."""
+def open_program(
+    source: Source, device: torch.device, threads: int | None = None, tf32: bool = False
+) -> Program:
+    """`threads` and `tf32` are for ONNX Runtime, which by default has as many threads as torch."""
     try:
         with warnings.catch_warnings(action="ignore"):
             if source.kind == "onnx":
-                return _onnx(source.path, device, threads or torch.get_num_threads())
+                return _onnx(source.path, device, threads or torch.get_num_threads(), tf32)
             return {"pt2": _pt2, "torchscript": _torchscript}[source.kind](source.path, device)
     except TritonpipeError:
         raise
@@ -60,7 +62,7 @@ def open_program(source: Source, device: torch.device, threads: int | None = Non
         raise ModelError(f"not a readable {source.kind} file: {gist(error)}") from error
 
 
-def _onnx(path: Path, device: torch.device, threads: int) -> Program:
+def _onnx(path: Path, device: torch.device, threads: int, tf32: bool) -> Program:
     with needs_extra("onnx"):
         import onnxruntime
 
@@ -69,9 +71,11 @@ def _onnx(path: Path, device: torch.device, threads: int) -> Program:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = ["CPUExecutionProvider"]
-    if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
-    session = onnxruntime.InferenceSession(path, options, providers)
+    if device.type == "cuda":
+        cuda = {"device_id": device.index, "use_tf32": int(tf32)}
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
+    # With its fallback, a CUDA error would move the session to the CPU for good.
+    session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=0)
 
     picture, *masks = session.get_inputs()
     if others := [mask.name for mask in masks if mask.name != "pixel_mask"]:
@@ -146,12 +150,31 @@ def _torchscript(path: Path, device: torch.device) -> Program:
             )
     extra = {_ULTRALYTICS_FILE: ""}
     module = torch.jit.load(path, map_location=device, _extra_files=extra).eval()
+    _replace_devices(module, device)
     dtype = next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
+
+    def run(pixels: Tensor) -> Any:
+        # On a GPU, TorchScript's optimiser would compile kernels for seconds at each new shape.
+        with torch.jit.optimized_execution(device.type == "cpu"):  # type: ignore[attr-defined]
+            return module(pixels)
+
     metadata = _metadata(extra)
     match metadata:
         case {"imgsz": [int(height), int(width)]} | {"shape": [_, 3, int(height), int(width)]}:
-            return Program(module, (None, 3, height, width), dtype, metadata)
-    return Program(module, (None,) * 4, dtype, metadata)
+            return Program(run, (None, 3, height, width), dtype, metadata)
+    return Program(run, (None,) * 4, dtype, metadata)
+
+
+def _replace_devices(module: Any, device: torch.device) -> None:
+    """Tracing writes its device into the code, where `map_location` does not reach."""
+    for part in module.modules():
+        for method in part._c._method_names():
+            graph = part._c._get_method(method).graph
+            torch._C._jit_pass_inline(graph)
+            torch._C._jit_pass_constant_propagation_immutable_types(graph)  # type: ignore[attr-defined]
+            for node in graph.findAllNodes("prim::Constant"):
+                if node.output().type().kind() == "DeviceObjType":
+                    node.s_("value", str(device))
 
 
 def _metadata(extra_files: Mapping[str, Any]) -> dict[str, Any]:

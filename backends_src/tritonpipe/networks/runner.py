@@ -14,7 +14,7 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import Scaling
-from tritonpipe.networks.canvas import ASPECTS, compose, fixed_canvases, on_smallest
+from tritonpipe.networks.canvas import compose, fixed_canvases, on_smallest
 from tritonpipe.networks.graphs import Forward, Graphed, Outputs
 from tritonpipe.networks.lanes import ElasticLanes
 from tritonpipe.networks.memory import in_fitting_parts
@@ -58,24 +58,30 @@ class Runner:
         varies = card.framing.resize == "shortest-side"
         self._canvases: list[Size] = []
         self._forward: Forward = partial(self._normalise_and_run, network.forward)
+        self._graph_count = 0
         if network.record and (network.takes_mask or not varies):
             self._canvases = fixed_canvases(card.framing) if varies else []
-            self._forward = Graphed(self._forward, network.record)
+            self._forward = self._captured(Graphed(self._forward, network.record))
         self._solo = network.solo and partial(self._normalise_and_run, network.solo)
         self._lanes = ElasticLanes(network.runtime.threads) if network.solo else None
 
     def __str__(self) -> str:
         mean, std = (" ".join(f"{v:.3g}" for v in part) for part in vars(self._scaling).values())
-        return f"mean {mean}, std {std}, {self._network.runtime}"
+        graphs = f", {self._graph_count} CUDA graphs" if self._graph_count else ""
+        return f"mean {mean}, std {std}, {self._network.runtime}{graphs}"
+
+    @torch.inference_mode()
+    def _captured(self, graphed: Graphed) -> Graphed:
+        """Capture a graph for every canvas and batch size that serving can ask for."""
+        for canvas in reversed(self._canvases or [self._framing.size]):
+            item = [torch.zeros(1, *canvas, 3, dtype=torch.uint8, device=self._device)]
+            item += [torch.tensor([canvas], device=self._device)] if self._canvases else []
+            graphed.capture(*item, max_batch=self._batch_size(canvas))
+        self._graph_count = graphed.count
+        return graphed
 
     def blanks(self) -> list[Picture]:
-        """A picture for each canvas, to warm up with."""
-        sizes = [Size(480, 640)]
-        if self._canvases:
-            sizes = [
-                Size(*pair) for a in ASPECTS for pair in ((60, int(60 * a)), (int(60 * a), 60))
-            ]
-        return [Picture(np.zeros((*size, 3), np.uint8), size) for size in dict.fromkeys(sizes)]
+        return [Picture(np.zeros((480, 640, 3), np.uint8), Size(480, 640))]
 
     def run(self, pictures: Sequence[Picture]) -> Iterator[Pass]:
         """A picture's canvas depends on that picture alone, and equal canvases share a pass."""

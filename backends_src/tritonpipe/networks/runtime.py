@@ -1,15 +1,15 @@
 """Where a network runs, and in what precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import nn
 
 from tritonpipe.contract.settings import Compute, Precision
 from tritonpipe.networks.fused import can_fuse
-from tritonpipe.networks.heap import keep_freed_memory
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -20,17 +20,27 @@ class Runtime:
     dtype: torch.dtype = torch.float32
     engine: Literal["torch", "oneDNN", "ONNX Runtime"] = "torch"
     threads: int = field(default_factory=torch.get_num_threads)
+    tf32: bool = False
+    """Whether a GPU may round the factors of FP32 products to TF32, for its tensor cores."""
 
     @property
     def cuda(self) -> bool:
         return self.device.type == "cuda"
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
         """Matrix products and convolutions in our precision; sums and norms stay in FP32."""
         lowered = self.dtype != torch.float32
-        # The cast cache does not survive CUDA graph capture; `place` makes it needless.
         dtype = self.dtype if lowered else None
-        return torch.autocast(self.device.type, dtype, enabled=lowered, cache_enabled=False)
+        if self.tf32:
+            _allow_tf32(True)
+        try:
+            # The cast cache does not survive CUDA graph capture; `place` makes it needless.
+            with torch.autocast(self.device.type, dtype, enabled=lowered, cache_enabled=False):
+                yield
+        finally:
+            if self.tf32:  # The box arithmetic that follows needs every digit.
+                _allow_tf32(False)
 
     def place(self, module: nn.Module) -> None:
         """Move a module to the device, with the weights that `autocast` uses ready for it."""
@@ -45,8 +55,8 @@ class Runtime:
 
     def __str__(self) -> str:
         name = next(name for name, dtype in _DTYPES.items() if dtype == self.dtype)
-        threads = "" if self.cuda else f", {self.engine} with {self.threads} threads"
-        return f"{name} on {self.device}{threads}"
+        threads = "" if self.cuda else f" with {self.threads} threads"
+        return f"{'tf32' if self.tf32 else name} on {self.device}, {self.engine}{threads}"
 
 
 def choose_runtime(
@@ -56,16 +66,20 @@ def choose_runtime(
     *,
     fuses: bool = False,
 ) -> Runtime:
-    """`harmless` lists the lower precisions that keep this network's accuracy."""
+    """`harmless` lists the lower precisions that keep this network's accuracy.
+
+    With none of them, `auto` on a GPU takes TF32, which has the range of FP32.
+    """
     precision = settings.precision
     if precision == "auto":
         native = "fp16" if device.type == "cuda" else "bf16" if has_native_bf16() else "fp32"
         precision = next((lower for lower in harmless if lower == native), "fp32")
     if device.type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False  # FP32 means FP32.
+        _allow_tf32(False)  # cuDNN's default is to allow it.
+    tf32 = device.type == "cuda" and settings.precision == "auto" and precision == "fp32"
     dtype = _DTYPES[precision]
     fused = fuses and settings.engine == "auto" and device.type == "cpu" and can_fuse(dtype)
-    return Runtime(device, dtype, "oneDNN" if fused else "torch")
+    return Runtime(device, dtype, "oneDNN" if fused else "torch", tf32=tf32)
 
 
 def has_native_bf16() -> bool:
@@ -73,11 +87,5 @@ def has_native_bf16() -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def claim(gpu: int | None, threads: int) -> torch.device:
-    """Set this process up to run one network, on that GPU if torch can use it."""
-    torch.set_num_threads(threads)
-    if gpu is not None and torch.cuda.is_available():
-        torch.cuda.set_device(gpu)
-        return torch.device("cuda", gpu)
-    keep_freed_memory()
-    return torch.device("cpu")
+def _allow_tf32(allowed: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed

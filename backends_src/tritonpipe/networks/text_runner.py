@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from tritonpipe.text.rows import TokenRow
 _PADDED_CPU = Budget(texts=64, tokens=2048, padding=48)
 _PACKED_CPU = Budget(texts=64, tokens=2048, padding=1024)
 _CUDA = Budget(texts=256, tokens=16384, padding=4096)
-_SHORTEST_GRAPH = 16
+_GRAPH_LENGTHS = (16, 32, 64, 128, 256, 512)
 _LEAST_SHARE = 80
 
 log = logging.getLogger(__name__)
@@ -41,24 +42,38 @@ class TextRunner:
     ) -> None:
         self._network = network = hub_text.load(card, settings, device, graphed=record is not None)
         self.limits, self.classes, self.runtime = network.limits, network.classes, network.runtime
-        self._graphed = network.own_pass and record is not None
-        self._body = Graphed(network.body, record) if record and self._graphed else network.body
+        self._body = network.body
+        self.graph_count = 0
         packs = network.own_pass and settings.task == "text-classification"
         budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
         self._budget = replace(budget, texts=texts)
-        on_cores = (
-            packs and not self.runtime.cuda and not self._graphed and self.runtime.threads > 1
-        )
+        # Each graph keeps its output, and a vocabulary's logits at every position are gigabytes.
+        vocabulary_wide = settings.task == "fill-mask" and not network.own_pass
+        if record and network.pad_id is not None and not vocabulary_wide:
+            self._capture(Graphed(network.body, record))
+        on_cores = packs and not record and self.runtime.threads > 1
         self._lanes = Lanes() if on_cores else None
 
     @torch.inference_mode()
+    def _capture(self, graphed: Graphed) -> None:
+        """Capture a graph for every length and batch size that serving can ask for."""
+        for length in reversed(self._graph_lengths):
+            ids = torch.ones(1, length, dtype=torch.int64, device=self.runtime.device)
+            texts = max(1, min(self._budget.texts, self._budget.tokens // length))
+            graphed.capture(ids, ids, torch.zeros_like(ids), max_batch=texts)
+        self._body, self.graph_count = graphed, graphed.count
+
+    @cached_property
+    def _graph_lengths(self) -> list[int]:
+        """Texts are padded to the first of these that holds them. Longer ones run eagerly."""
+        return sorted({min(length, self.limits.tokens) for length in _GRAPH_LENGTHS})
+
+    @torch.inference_mode()
     def warm_up(self) -> None:
-        lengths = {self._padded(2**power) for power in range(10)} if self._graphed else {8}
-        for length in sorted(lengths):
-            ones = np.ones(min(length, self.limits.tokens), np.int64)
-            self._network.head(self._states([TokenRow(ones, ones)]))
+        ones = np.ones(min(8, self.limits.tokens), np.int64)
+        self._network.head(self._states([TokenRow(ones, ones)]))
 
     @torch.inference_mode()
     def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
@@ -112,10 +127,8 @@ class TextRunner:
                 yield from in_fitting_parts(one_pass, [group[member] for member in batch])
 
     def _padded(self, length: int) -> int:
-        """CUDA graphs take a fixed list of lengths: the powers of two."""
-        if not self._graphed:
-            return length
-        return min(max(_SHORTEST_GRAPH, 1 << (length - 1).bit_length()), self.limits.tokens)
+        captured = self._graph_lengths if self.graph_count else ()
+        return next((padded for padded in captured if padded >= length), length)
 
     def _states(self, rows: list[TokenRow]) -> Tensor:
         length = self._padded(max(len(row.ids) for row in rows))
@@ -134,5 +147,6 @@ def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.dev
         runner = TextRunner(card, settings, device, recorder_for(device))
         runner.warm_up()
     release_memory()
-    log.info("at most %d tokens, %s", card.max_tokens, runner.runtime)
+    graphs = f", {runner.graph_count} CUDA graphs" if runner.graph_count else ""
+    log.info("at most %d tokens, %s%s", card.max_tokens, runner.runtime, graphs)
     return runner

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from tritonpipe.machine import cores, has_gpu, has_onnx_runtime
+from tritonpipe.machine import cores, decoder_count, has_gpu, has_onnx_runtime
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.repository.blueprint import Scheduling
 from tritonpipe.repository.spec import DetectionPipeline, TextPipeline
@@ -36,7 +36,7 @@ class Fit:
         return Scheduling(pipeline.max_items, pipeline.max_queue, instances, device)
 
     def decoding(self, pipeline: DetectionPipeline) -> Scheduling:
-        instances = min(max(1, self.cores // 2), 8)
+        instances = decoder_count(self.cores)
         return Scheduling(
             pipeline.max_items, pipeline.max_queue, instances, items_at_once=_DECODES_AT_ONCE
         )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from tritonpipe.errors import LOG_MARK
+from tritonpipe.machine import driver_status
 
 _ENTRY = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] (.*)")
 _FAILED = re.compile(
@@ -86,5 +87,9 @@ def _unescaped(message: str) -> str:
 
 def load_failure(message: str) -> str | None:
     """The model and the cause, if the message tells of a failed load."""
-    failed = _FAILED.match(message)
-    return failed and f"{failed[1]}: " + failed[2].partition("\n\nAt:")[0].strip("; \n")
+    if not (failed := _FAILED.match(message)):
+        return None
+    cause = failed[2].partition("\n\nAt:")[0].strip("; \n")
+    if cause.endswith("no GPUs are available"):
+        cause = f"device is cuda, but Triton found no GPU; {driver_status()}"
+    return f"{failed[1]}: {cause}"

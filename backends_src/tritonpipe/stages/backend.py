@@ -3,6 +3,9 @@
 import json
 import logging
 import math
+import os
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,9 @@ import numpy as np
 import triton_python_backend_utils as triton
 
 from tritonpipe.contract.activity import at_work
+from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.tensors import Tensor
-from tritonpipe.errors import LOG_MARK, InvalidInput, TritonpipeError
+from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
 from tritonpipe.stages.stage import Context, Reply, Request, Stage, execute
 
 log = logging.getLogger("tritonpipe")
@@ -37,6 +41,8 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
                 readable = [request for request in unpacked if isinstance(request, Request)]
                 replies = iter(execute(self._stage, readable, self._context.outputs))
                 results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
+                if any(isinstance(result, ModelError) for result in results):
+                    _exit_if_cuda_is_lost(self._name)
                 return [_response(self._name, result) for result in results]
 
     return TritonPythonModel
@@ -57,9 +63,30 @@ def _context(args: dict[str, str]) -> Context:
         {key: value["string_value"] for key, value in config["parameters"].items()},
         tuple(map(tensor, config["input"])),
         tuple(map(tensor, config["output"])),
-        int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None,
+        _device(args),
         sum(group["count"] for group in config["instance_group"]),
     )
+
+
+def _device(args: dict[str, str]) -> DeviceRequest:
+    # Triton has turned KIND_AUTO into one of the others by now, so only the file tells.
+    path = Path(args["model_repository"], "config.pbtxt")
+    config = re.sub(rb"#.*", b"", path.read_bytes()) if path.exists() else b""
+    if args["model_instance_kind"] == "GPU":
+        gpu = int(args["model_instance_device_id"])
+        return DeviceRequest("cuda" if b"KIND_GPU" in config else "auto", gpu)
+    return DeviceRequest("cpu" if re.search(rb"KIND_(CPU|MODEL)", config) else "auto")
+
+
+def _exit_if_cuda_is_lost(model: str) -> None:
+    """After a sticky CUDA error every request would fail. Only a new process can recover."""
+    if "torch" in sys.modules:
+        from tritonpipe.networks.device import sticky_cuda_error
+
+        if cause := sticky_cuda_error():
+            # Not through Triton's logger, whose queue would end with the process.
+            print(f"{LOG_MARK} {model}: exiting, since its GPU is lost: {cause}", flush=True)
+            os._exit(1)
 
 
 def _request(request: Any) -> Request | InvalidInput:

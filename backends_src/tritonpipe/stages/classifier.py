@@ -12,11 +12,11 @@ from tritonpipe.text.rows import TokenRow, token_rows
 
 class Classifier(Stage[list[TokenRow]]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.runtime import claim
+        from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
 
         settings = ClassifierSettings.from_parameters(context.parameters)
-        device = claim(context.gpu, context.threads)
+        device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(settings, context.models_root, device)
 
     def prepare(self, request: Request) -> list[TokenRow]:

@@ -29,15 +29,15 @@ class Job:
 
 class Detector(Stage[Job]):
     def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.heap import release_memory
         from tritonpipe.networks.loaders import load_runner
-        from tritonpipe.networks.runtime import claim
         from tritonpipe.networks.selection import Head
 
         settings = DetectorSettings.from_parameters(context.parameters)
         card = describe_detector(settings, context.models_root, weights=True)
         labels = label_names(settings, card, context.folder)
-        device = claim(context.gpu, context.threads)
+        device = claim_device(context.device, context.threads, onnx=card.source.kind == "onnx")
         self._threshold = settings.candidate_threshold
         self._runner = load_runner(card, settings, context.models_root, device)
         self._head = Head(card, len(labels) if labels else None, settings.max_candidates)

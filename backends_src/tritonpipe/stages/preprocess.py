@@ -1,6 +1,11 @@
 """Image files or pixels in; upright RGB out, as uint8 and no larger than the network needs."""
 
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import cv2
 from PIL import Image
@@ -10,22 +15,32 @@ from tritonpipe.contract.settings import PreprocessSettings
 from tritonpipe.contract.source_size import SOURCE_SIZE, PixelOptions
 from tritonpipe.contract.tensors import IMAGE, PIXELS, PIXELS_BGR, Array
 from tritonpipe.errors import InvalidInput, blame
+from tritonpipe.machine import cores, decoder_count
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.stages.rows import check_total_bytes, pack_pictures
-from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
+from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.vision.decode import EncodedImage, file_bytes, shrink
 from tritonpipe.vision.framing import Picture, Size
 
+_LARGE_PIXELS = 2**24
 
-class Preprocess(SimpleStage):
+Job = Callable[[], list[Picture]]
+"""Waits for one request's pictures."""
+
+
+class Preprocess(Stage[Job]):
     def __init__(self, context: Context) -> None:
         self._settings = PreprocessSettings.from_parameters(context.parameters)
         self._framing = describe_detector(self._settings, context.models_root).framing
-        cv2.setNumThreads(1)  # This stage scales by instances.
+        # A rendered repository has one instance on any machine, so threads make up the number.
+        threads = decoder_count(cores()) // context.instances
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._large_picture = threading.Lock()
+        cv2.setNumThreads(1)
         Image.MAX_IMAGE_PIXELS = None  # Our own limit stands in for Pillow's.
         Image.init()  # Loads the readers now, rather than in the first request.
 
-    def answer(self, request: Request) -> Reply:
+    def prepare(self, request: Request) -> Job:
         DetectionOptions.read(request.parameters)  # A bad one should not cost a forward pass.
         if len(request.inputs) != 1:
             raise InvalidInput(f"expected one of {IMAGE.name}, {PIXELS.name} and {PIXELS_BGR.name}")
@@ -34,34 +49,49 @@ class Preprocess(SimpleStage):
         if IMAGE in request:
             if stated:
                 raise InvalidInput(f"parameter {SOURCE_SIZE}: is for pixels, not for {IMAGE.name}")
-            return pack_pictures(self._from_files(request[IMAGE]))
+            return self._start(self._from_files(request[IMAGE]))
         pixels = request[PIXELS] if PIXELS in request else request[PIXELS_BGR][..., ::-1]
-        return pack_pictures(self._from_pixels(pixels, Size(*stated) if stated else None))
+        return self._start(self._from_pixels(pixels, Size(*stated) if stated else None))
 
-    def _from_files(self, files: Array) -> list[Picture]:
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        return [pack_pictures(job()) for job in jobs]
+
+    def _start(self, decoders: Iterable[Callable[[], Picture]]) -> Job:
+        if self._pool is None:
+            return [decode() for decode in decoders].copy
+        futures = [self._pool.submit(decode) for decode in decoders]
+        return lambda: [future.result() for future in futures]
+
+    def _from_files(self, files: Array) -> Iterable[Callable[[], Picture]]:
         images = []
         for item, data in enumerate(files[:, 0]):
             with blame(f"{IMAGE.name}[{item}]"):
                 images.append(EncodedImage(file_bytes(data, self._settings.max_image_bytes)))
                 self._check_size(images[-1].stored)
         self._check_total(sum(image.stored.area for image in images))
-        pictures: list[Picture] = []
-        while images:  # Taken off the list, so that only one is in memory at full size.
-            with blame(f"{IMAGE.name}[{len(pictures)}]"):
-                pictures.append(images.pop(0).decode(self._framing))
-        return pictures
+        # Taken off the list, so that each is freed once it has been shrunk.
+        return (partial(self._decode, item, images.pop(0)) for item in range(len(images)))
 
-    def _from_pixels(self, batch: Array, source: Size | None) -> list[Picture]:
+    def _decode(self, item: int, image: EncodedImage) -> Picture:
+        one_at_a_time = self._large_picture if image.stored.area > _LARGE_PIXELS else nullcontext()
+        with one_at_a_time, blame(f"{IMAGE.name}[{item}]"):
+            return image.decode(self._framing)
+
+    def _from_pixels(self, batch: Array, source: Size | None) -> Iterable[Callable[[], Picture]]:
         size = Size(*batch.shape[1:3])
         with blame(f"{PIXELS.name}[0]"):
             self._check_size(size)
         self._check_total(len(batch) * size.area)
         if source is None:
-            return [shrink(pixels, self._framing) for pixels in batch]
+            return [partial(shrink, pixels, self._framing) for pixels in batch]
         with blame(f"parameter {SOURCE_SIZE}"):
             self._check_size(source)
         as_the_source = replace(self._framing, resize="stretch", size=self._framing.needed(source))
-        return [Picture(shrink(pixels, as_the_source).pixels, source) for pixels in batch]
+
+        def shrunk(pixels: Array) -> Picture:
+            return Picture(shrink(pixels, as_the_source).pixels, source)
+
+        return [partial(shrunk, pixels) for pixels in batch]
 
     def _check_size(self, size: Size) -> None:
         limit = self._settings.max_image_pixels

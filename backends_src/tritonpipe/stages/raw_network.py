@@ -16,12 +16,12 @@ log = logging.getLogger(__name__)
 
 class RawNetwork(Stage[list[Picture]]):
     def __init__(self, context: Context) -> None:
+        from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.loaders import load_runner
-        from tritonpipe.networks.runtime import claim
 
         settings = DetectorNetwork.from_parameters(context.parameters)
         card = describe_detector(settings, context.models_root, weights=True)
-        device = claim(context.gpu, context.threads)
+        device = claim_device(context.device, context.threads, onnx=card.source.kind == "onnx")
         self._runner = load_runner(card, settings, context.models_root, device)
         with blame(settings.model):
             self._sources = _match(context.outputs, card.outputs)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.tensors import Array, Tensor, numpy_type
 from tritonpipe.errors import ModelError, TritonpipeError
 from tritonpipe.machine import cores
@@ -27,7 +28,7 @@ class Context:
     parameters: Mapping[str, str]
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
-    gpu: int | None = None
+    device: DeviceRequest = field(default_factory=DeviceRequest)
     instances: int = 1
     root: Path | None = None
     """Where local models are named from, if not from the folder that holds the repository."""

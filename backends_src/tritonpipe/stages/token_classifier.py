@@ -27,11 +27,11 @@ class Job:
 
 class TokenClassifier(Stage[Job]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.runtime import claim
+        from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
 
         self._settings = ClassifierSettings.from_parameters(context.parameters)
-        device = claim(context.gpu, context.threads)
+        device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(self._settings, context.models_root, device)
 
     def prepare(self, request: Request) -> Job:

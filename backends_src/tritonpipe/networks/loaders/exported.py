@@ -10,7 +10,7 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.signature import find_signature
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.graphs import Outputs, recorder_for
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.programs import open_program
 from tritonpipe.networks.runtime import choose_runtime
@@ -22,10 +22,13 @@ def load(
     if card.source.kind == "onnx" and settings.precision not in ("auto", "fp32"):
         raise ModelError("an ONNX file runs in the precision of its export; leave precision out")
     signature = find_signature(card.source, settings)
-    program = open_program(card.source, device)
     runtime = choose_runtime(device, settings)
+    program = open_program(card.source, device, tf32=runtime.tf32)
+    record = None
     if card.source.kind == "onnx":
         runtime = replace(runtime, engine="ONNX Runtime")
+    else:
+        record = recorder_for(device)
 
     def forward(pixels: Tensor) -> Outputs:
         count = len(pixels)
@@ -40,4 +43,4 @@ def load(
             for name, value in outputs.items()
         }
 
-    return Network(forward, runtime, max_batch=signature.fixed_batch or signature.max_batch)
+    return Network(forward, runtime, record, max_batch=signature.fixed_batch or signature.max_batch)

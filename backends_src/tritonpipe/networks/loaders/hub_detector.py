@@ -34,4 +34,4 @@ def load(
             outputs = model(pixel_values=pixels)
         return {name: outputs[name] for name in card.outputs}
 
-    return Network(forward, runtime)
+    return Network(forward, runtime, recorder_for(device))
