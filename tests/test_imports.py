@@ -21,7 +21,11 @@ ALLOWED = {
     "deploy": {"contract", "models", "repository"},
     "client": {"contract", "vision"},
     "console": {"contract", "vision", "client"},
-    "cli": {"contract", "models", "repository", "server", "deploy", "client", "console"},
+    "selfcheck": {"contract", "vision", "models", "networks", "repository", "server", "client"},
+    "cli": {
+        *("contract", "models", "repository", "server", "deploy", "client", "console"),
+        "selfcheck",
+    },
 }
 
 

@@ -19,6 +19,10 @@ class ConfigError(TritonpipeError):
     """A spec, a repository, a stage's settings or the installation is wrong."""
 
 
+class NotInstalled(ConfigError):
+    """An optional package is needed."""
+
+
 class ModelError(TritonpipeError):
     """A model can't be found, read or run."""
 
@@ -46,7 +50,7 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ConfigError(
+        raise NotInstalled(
             f"{error.name} is not installed; install tritonpipe with its [{extra}] extra"
         ) from error
 

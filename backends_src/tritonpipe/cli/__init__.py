@@ -12,7 +12,7 @@ from tritonpipe.errors import TritonpipeError
 
 COMMANDS = (
     *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
-    *("detect", "classify", "video", "stream", "eval", "bench", "console"),
+    *("detect", "classify", "video", "stream", "eval", "bench", "console", "selfcheck"),
 )
 
 

@@ -48,9 +48,13 @@ def state_dict_file(source: Source, weights: str | None, root: Path) -> Path:
     return existing(root, weights) if weights else download(_architecture(source).url)
 
 
+def download_target(url: str) -> Path:
+    return cache_folder() / url.rpartition("/")[2]
+
+
 def download(url: str) -> Path:
     """Fetch once a file whose name ends in the start of its SHA-256, as torchvision's do."""
-    target = cache_folder() / url.rpartition("/")[2]
+    target = download_target(url)
     if target.exists():
         return target
     try:

@@ -1,0 +1,1 @@
+"""Proves an installation on its own hardware: `tritonpipe selfcheck`."""

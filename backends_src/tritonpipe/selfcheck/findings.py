@@ -1,0 +1,61 @@
+"""One form for the answers of every task, and how far apart two answers are."""
+
+import json
+from statistics import median
+from typing import NamedTuple
+
+from tritonpipe.contract.results import Classification, Detections, Entities, text_result
+
+SCORE_THRESHOLD = 0.25
+"""For detectors, served and plain."""
+_COMPARED = 10
+
+
+class Finding(NamedTuple):
+    """A detection, a label, an entity, or a word for a mask."""
+
+    name: str
+    score: float
+    box: tuple[float, ...] = ()
+    """x1, y1, x2, y2, as fractions of the picture."""
+
+
+def read_findings(answer: str) -> list[Finding]:
+    """From a pipeline's `DETECTIONS` or `RESULT`."""
+    if "detections" in json.loads(answer):
+        found = Detections.from_json(answer)
+        sides = (found.width, found.height) * 2
+        return [
+            Finding(str(d.class_id), d.score, tuple(map(lambda a, b: a / b, d.box, sides)))
+            for d in found.detections
+        ]
+    result = text_result(answer)
+    if isinstance(result, Classification):
+        return [Finding(label.label, label.score) for label in result.labels]
+    if isinstance(result, Entities):
+        return [Finding(f"{e.label} {e.start}:{e.end}", e.score) for e in result.entities]
+    return [Finding(str(filler.token_id), filler.score) for filler in result.masks[0]]
+
+
+def difference(first: list[Finding], second: list[Finding]) -> float:
+    """How far a score or a box's edge typically is from its counterpart in the other answer.
+
+    It is the median over each answer's best findings, because rounding alone can make NMS keep
+    another of two nearly equal boxes.
+    """
+    return max(_one_way(first, second), _one_way(second, first))
+
+
+def _one_way(findings: list[Finding], others: list[Finding]) -> float:
+    best = sorted(findings, key=lambda finding: -finding.score)[:_COMPARED]
+    return median([_to_nearest(finding, others) for finding in best] or [0])
+
+
+def _to_nearest(finding: Finding, others: list[Finding]) -> float:
+    # A finding with no counterpart is as far off as its score is from being left out.
+    gaps = [finding.score - SCORE_THRESHOLD * bool(finding.box)]
+    for other in others:
+        if other.name == finding.name:
+            pairs = zip((finding.score, *finding.box), (other.score, *other.box), strict=True)
+            gaps.append(max(abs(ours - theirs) for ours, theirs in pairs))
+    return min(gaps)

@@ -1,0 +1,74 @@
+"""Runs the trials. Several servers load at once, but only one is timed at a time."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import transformers
+
+from tritonpipe.errors import ConfigError, NotInstalled, TritonpipeError, gist
+from tritonpipe.machine import cores
+from tritonpipe.networks.device import torch_cuda_problem
+from tritonpipe.selfcheck import plain_ensemble
+from tritonpipe.selfcheck.trial import Outcome, Trial
+from tritonpipe.server.addresses import Addresses
+from tritonpipe.server.leftovers import scratch_folder
+from tritonpipe.server.serving import Serving, serve_repository
+
+_BYTES_PER_SERVER = 8 * 2**30
+
+
+def selfcheck(
+    names: Sequence[str], device: str, small: bool, say: Callable[[str], None]
+) -> Iterator[Outcome]:
+    if device == "cuda" and (problem := torch_cuda_problem(0)):
+        raise ConfigError(f"device is cuda, but {problem}")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    at_once = max(1, min(cores(), memory // _BYTES_PER_SERVER, 6))
+    with scratch_folder() as scratch, _plain_server(scratch / "plain") as plain:
+        for first in range(0, len(names), at_once):
+            group = names[first : first + at_once]
+            say(f"Checking {', '.join(group)}…")
+            yield from _run([Trial(name, scratch / name, device, small) for name in group], plain)
+
+
+@contextmanager
+def _plain_server(repository: Path) -> Iterator[Addresses]:
+    plain_ensemble.write_repository(repository)
+    with serve_repository(repository, Serving(hang_after=0)) as triton:
+        yield triton.addresses
+        triton.kill()
+
+
+def _run(trials: list[Trial], plain: Addresses) -> Iterator[Outcome]:
+    with ExitStack() as servers:
+        with ThreadPoolExecutor(len(trials)) as pool:
+            for trial in trials:
+                servers.callback(trial.stop)
+                with warnings.catch_warnings(action="ignore"):  # The exporters have many.
+                    _attempt(trial, trial.create)
+                pool.submit(_attempt, trial, trial.start)
+        for trial in trials:
+            _attempt(trial, trial.measure, plain)
+            trial.stop()
+            yield trial.outcome
+
+
+def _attempt(trial: Trial, step: Callable[..., None], *arguments: object) -> None:
+    """A step that fails ends its own trial, and no other."""
+    outcome = trial.outcome
+    if outcome.error or outcome.skipped:
+        return
+    try:
+        step(*arguments)
+    except NotInstalled as error:
+        outcome.skipped = str(error)
+    except TritonpipeError as error:
+        outcome.error = str(error)
+    except Exception as error:  # A broken installation can fail in any library, in any way.
+        outcome.error = f"{type(error).__name__}: {gist(error)}"

@@ -1,0 +1,19 @@
+"""One network of each kind that tritonpipe serves. A new kind is one more entry here."""
+
+from tritonpipe.selfcheck.specimens import hub_detectors, texts, tflite_ssd, torchvision_ssds, yolo
+from tritonpipe.selfcheck.specimens.specimen import Specimen
+
+SPECIMENS: dict[str, type[Specimen]] = {
+    "detr": hub_detectors.Detr,
+    "rtdetr": hub_detectors.RtDetr,
+    "ssd300": torchvision_ssds.Ssd300,
+    "ssdlite": torchvision_ssds.SsdLite,
+    "ssd-tflite": tflite_ssd.TfliteSsd,
+    "yolo-torchscript": yolo.TorchScriptYolo,
+    "yolo-pt2": yolo.Pt2Yolo,
+    "yolo-onnx": yolo.OnnxYolo,
+    "distilbert": texts.Sentiment,
+    "bert-ner": texts.Entities,
+    "fill-mask": texts.FillMask,
+    "electra": texts.Electra,
+}

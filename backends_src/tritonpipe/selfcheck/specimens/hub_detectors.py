@@ -1,0 +1,73 @@
+"""DETR, which has a tuned pass, and RT-DETR, which runs as transformers wrote it."""
+
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import transformers
+from PIL import Image
+from torch import Tensor
+
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
+from tritonpipe.selfcheck.specimens.specimen import Detector, detections
+from tritonpipe.selfcheck.specimens.weights import calibrate, link_cached
+
+
+class _HubDetector(Detector):
+    @cached_property
+    def _processor(self) -> Any:
+        return transformers.AutoImageProcessor.from_pretrained(self.folder / "model")
+
+    def load(self) -> Any:
+        return transformers.AutoModelForObjectDetection.from_pretrained(self.folder / "model")
+
+    def pixels(self, image: Image.Image) -> Tensor:
+        batch: Tensor = self._processor(image, return_tensors="pt")["pixel_values"]
+        return batch[0]
+
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.model(pixel_values=batch)
+        return outputs.logits, outputs.pred_boxes
+
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+        outputs = SimpleNamespace(logits=scores[None], pred_boxes=boxes[None])
+        [found] = self._processor.post_process_object_detection(outputs, SCORE_THRESHOLD, [(1, 1)])
+        return detections(found["labels"], found["scores"], found["boxes"])
+
+
+class Detr(_HubDetector):
+    def create(self, small: bool) -> dict[str, Any]:
+        folder = self.folder / "model"
+        self.real_weights = not small and link_cached("facebook/detr-resnet-50", folder)
+        if not self.real_weights:
+            shortest, longest, depth = (128, 213, 1) if small else (800, 1333, 6)
+            size = {"shortest_edge": shortest, "longest_edge": longest}
+            transformers.DetrImageProcessor(size=size).save_pretrained(folder)
+            config = transformers.AutoConfig.for_model(
+                "detr", num_labels=91, encoder_layers=depth, decoder_layers=depth
+            )
+            model = transformers.DetrForObjectDetection(config)
+            model.model.query_position_embeddings.weight.data.normal_()
+            example = self.preprocess(self.items()[0])[0][None]
+            heads = {"class_labels": (0, 3), r"bbox_predictor\.layers\.2": (-0.3, 0.5)}
+            calibrate(model, lambda: model(pixel_values=example), heads)
+            model.save_pretrained(folder)
+        return self.keys | {"model": "model"}
+
+
+class RtDetr(_HubDetector):
+    def create(self, small: bool) -> dict[str, Any]:
+        folder = self.folder / "model"
+        self.real_weights = not small and link_cached("PekingU/rtdetr_r50vd", folder)
+        if not self.real_weights:
+            side, depth = (160, 2) if small else (640, 6)
+            size = {"height": side, "width": side}
+            transformers.RTDetrImageProcessor(size=size).save_pretrained(folder)
+            config = transformers.AutoConfig.for_model(
+                "rt_detr", num_labels=80, decoder_layers=depth
+            )
+            model = transformers.RTDetrForObjectDetection(config)
+            heads = {"class_embed": (-4, 1.2), r"bbox_\w+(\.\d)?\.layers\.2": (0, 0.1)}
+            calibrate(model, lambda: model(pixel_values=self.examples()[:2]), heads)
+            model.save_pretrained(folder)
+        return self.keys | {"model": "model"}

@@ -1,0 +1,118 @@
+"""A model for each text task, and one of an architecture that has no tuned pass."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+import transformers
+from torch import Tensor
+
+from tritonpipe.contract.tensors import RESULT, TEXT
+from tritonpipe.selfcheck.findings import Finding
+from tritonpipe.selfcheck.inputs import SENTENCES
+from tritonpipe.selfcheck.specimens.specimen import Specimen
+from tritonpipe.selfcheck.specimens.weights import calibrate, link_cached
+
+_SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_SMALL = {"vocab_size": 200, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+
+
+class _TextModel(Specimen):
+    tensors = (TEXT.name, RESULT.name)
+    task: ClassVar[str] = "text-classification"
+    auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
+    architecture: ClassVar[str]
+    published: ClassVar[str | None] = None
+    labels: ClassVar[tuple[str, ...]] = ("NEGATIVE", "POSITIVE")
+
+    def create(self, small: bool) -> dict[str, Any]:
+        if self.published and not small:
+            self.real_weights = link_cached(self.published, self.folder / "model")
+        if not self.real_weights:
+            self._seed(_SMALL if small else {})
+        return {"task": self.task, "model": "model"}
+
+    def _seed(self, sizes: dict[str, int]) -> None:
+        config = transformers.AutoConfig.for_model(
+            self.architecture,
+            id2label=dict(enumerate(self.labels)),
+            tie_word_embeddings=False,
+            **sizes,
+        )
+        words = dict.fromkeys(re.findall(r"\w+|\S", " ".join(SENTENCES).lower()))
+        tokens = [*_SPECIAL_TOKENS, *words, *(f"word{n}" for n in range(config.vocab_size))]
+        vocabulary = dict(zip(tokens, range(config.vocab_size), strict=False))
+        transformers.BertTokenizer(vocab=vocabulary).save_pretrained(self.folder / "model")
+
+        model = getattr(transformers, self.auto_class).from_config(config)
+        examples = self._tokenizer(list(SENTENCES), padding=True, return_tensors="pt")
+        heads = {r"^classifier(\.out_proj)?$": (0, 1), "vocab_projector": (0, 4)}
+        calibrate(model, lambda: model(examples.input_ids, examples.attention_mask), heads)
+        model.save_pretrained(self.folder / "model")
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return transformers.AutoTokenizer.from_pretrained(self.folder / "model")
+
+    def items(self) -> Sequence[bytes]:
+        return [sentence.encode() for sentence in SENTENCES]
+
+    def load(self) -> Any:
+        return getattr(transformers, self.auto_class).from_pretrained(self.folder / "model")
+
+    def preprocess(self, item: bytes) -> tuple[Tensor, Tensor]:
+        ids = self._tokenizer(item.decode(), return_tensors="pt").input_ids
+        return ids[None].float(), torch.tensor(ids.shape)
+
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.model(batch.flatten(1).long()).logits
+        return logits.view(len(batch), -1, logits.shape[-1]), torch.zeros(len(batch), 1, 4)
+
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+        """Only for timing: the reference is transformers' own pipeline."""
+        best, ids = scores.softmax(1).max(1)
+        return list(map(Finding, map(str, ids.tolist()), best.tolist()))
+
+    def reference(self, item: bytes) -> list[Finding]:
+        found = self._pipeline(item.decode(), top_k=None)
+        return [Finding(label["label"], label["score"]) for label in found]
+
+    @cached_property
+    def _pipeline(self) -> Any:
+        pipeline: Any = transformers.pipeline
+        return pipeline(self.task, self.model, tokenizer=self._tokenizer, device="cpu")
+
+
+class Sentiment(_TextModel):
+    architecture = "distilbert"
+    published = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+class Electra(_TextModel):
+    architecture = "electra"
+
+
+class Entities(_TextModel):
+    task, auto_class = "token-classification", "AutoModelForTokenClassification"
+    architecture, published = "bert", "dslim/bert-base-NER"
+    labels = ("O", "B-PER", "I-PER", "B-LOC", "I-LOC")
+
+    def reference(self, item: bytes) -> list[Finding]:
+        found = self._pipeline(item.decode(), aggregation_strategy="simple")
+        return [
+            Finding(f"{e['entity_group']} {e['start']}:{e['end']}", float(e["score"]))
+            for e in found
+        ]
+
+
+class FillMask(_TextModel):
+    task, auto_class = "fill-mask", "AutoModelForMaskedLM"
+    architecture, published = "distilbert", "distilbert/distilbert-base-uncased"
+
+    def items(self) -> Sequence[bytes]:
+        return [re.sub(r" \w+", " [MASK]", sentence, count=1).encode() for sentence in SENTENCES]
+
+    def reference(self, item: bytes) -> list[Finding]:
+        return [Finding(str(f["token"]), f["score"]) for f in self._pipeline(item.decode())]

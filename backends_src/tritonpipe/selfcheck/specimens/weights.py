@@ -1,0 +1,63 @@
+"""Weights that need no network: real ones from the cache, or else seeded ones."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from torch import Tensor, nn
+
+Spread = tuple[float, float]
+"""A mean and a standard deviation."""
+
+# Most values pass a ReLU with this mean, so rounding errors don't multiply from layer to layer.
+_HIDDEN = (1.5, 1.0)
+
+
+def link_cached(repo_id: str, link: Path) -> bool:
+    """Whether the hub's cache has that model. If so, `link` now points to it."""
+    weights = try_to_load_from_cache(repo_id, "model.safetensors")
+    if not isinstance(weights, str):
+        return False
+    # Other programs share the cache, and may have taken the weights alone.
+    folder = Path(weights).parent
+    if whole := any(folder.glob("*processor_config.json")) or any(folder.glob("vocab.*")):
+        link.symlink_to(folder)
+    return whole
+
+
+@torch.no_grad()
+def calibrate(model: nn.Module, run: Callable[[], object], heads: Mapping[str, Spread]) -> None:
+    """Scale random weights so that the answer depends on the input, as a trained network's does.
+
+    Left alone, the signal fades or explodes, and every input gets the same answer. So, during
+    `run`, each layer is scaled to give its output a set spread. `heads` gives that spread for the
+    layers whose names match a pattern.
+    """
+    with ExitStack() as hooks:
+        for name, layer in model.eval().named_modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+            scalable = isinstance(layer, nn.Conv2d | nn.Linear) or hasattr(layer, "running_mean")
+            if scalable and layer.bias is not None:
+                usual = (0.0, 1.0) if isinstance(layer, nn.Linear) else _HIDDEN
+                spread = next((s for key, s in heads.items() if re.search(key, name)), usual)
+                nn.init.normal_(layer.weight, *((0, 0.02) if layer.weight.ndim > 1 else (1, 0.1)))
+                hooks.enter_context(layer.register_forward_hook(partial(_rescale, spread)))
+        run()
+
+
+def _rescale(spread: Spread, layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Any:
+    channels = output.movedim(-1 if isinstance(layer, nn.Linear) else 1, 0).flatten(1)
+    means = channels.mean(1)
+    deviation = (channels - means[:, None]).std()
+    if deviation < 1e-5:  # Its input is a constant.
+        return output
+    gain = spread[1] / deviation
+    layer.weight *= gain
+    layer.bias.copy_((layer.bias - means) * gain + spread[0])
+    return layer.forward(*inputs)
