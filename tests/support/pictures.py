@@ -10,6 +10,10 @@ from tritonpipe.client.samples import sample_photos
 
 def encoded(pixels, format="PNG", **options):
     image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    if format == "HEIF":
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()

@@ -1,4 +1,8 @@
 import base64
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -78,3 +82,44 @@ def test_the_size_limit_counts_the_file_not_its_base64():
     for form in (data, base64.b64encode(data)):
         with pytest.raises(InvalidInput, match="larger than the limit"):
             file_bytes(form, len(data) - 1)
+
+
+HEIF_ON_DEMAND = """
+import sys
+from pathlib import Path
+
+sys.modules["pillow_heif"] = None  # Importing it now fails.
+from tritonpipe import InvalidInput
+from tritonpipe.vision.decode import EncodedImage
+
+def show(name):
+    try:
+        print(EncodedImage(Path(name).read_bytes()).decode().pixels.shape)
+    except InvalidInput as error:
+        print(error)
+
+for name in ("PPM", "AVIF", "HEIF"):
+    show(name)
+del sys.modules["pillow_heif"]
+show("HEIF")
+"""
+
+
+def test_only_a_heif_file_needs_pillow_heif(tmp_path):
+    for format in ("PPM", "AVIF", "HEIF"):
+        (tmp_path / format).write_bytes(encoded(noise(64, 64), format))
+    shown = subprocess.check_output([sys.executable, "-c", HEIF_ON_DEMAND], cwd=tmp_path, text=True)
+    ppm, avif, without, with_it = shown.splitlines()
+    assert ppm == avif == with_it == "(64, 64, 3)"
+    assert "needs pillow-heif" in without
+
+
+def test_threads_decode_at_once_and_leave_the_warning_filters_alone():
+    formats = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF")
+    files = [encoded(noise(64, 64, seed), format) for seed, format in enumerate(formats)]
+    expected = [decode(file).pixels for file in files]
+    filters = list(warnings.filters)
+    with ThreadPoolExecutor(8) as pool:
+        found = [picture.pixels for picture in pool.map(decode, files * 20)]
+    assert np.array_equal(found, expected * 20)
+    assert warnings.filters == filters

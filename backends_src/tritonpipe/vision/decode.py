@@ -7,11 +7,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tritonpipe.contract.tensors import Array
@@ -19,10 +18,10 @@ from tritonpipe.errors import InvalidInput, gist
 from tritonpipe.vision import jpeg
 from tritonpipe.vision.framing import Framing, Picture, Size
 
-pillow_heif.register_heif_opener()
-
 # Named one by one because some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF", "PPM")
+_PILLOW_FORMATS = tuple(name for name in FORMATS if name != "HEIF")
+_HEIF = re.compile(rb".{4}ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
 
 _DATA_URI = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _BASE64 = re.compile(rb"(?!P\d\s)[A-Za-z0-9+/_=\s-]+")  # A PPM header is text too.
@@ -51,7 +50,10 @@ def file_bytes(data: bytes, max_bytes: int) -> bytes:
 
 
 class EncodedImage:
-    """An image file whose header has been read, and whose pixels have not."""
+    """An image file whose header has been read, and whose pixels have not.
+
+    Threads may decode different images at once.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._data, self._plain = data, jpeg.plain_size(data)
@@ -60,10 +62,20 @@ class EncodedImage:
     @cached_property
     def _image(self) -> Image.Image:
         with _decoding():
-            return Image.open(io.BytesIO(self._data), formats=FORMATS)
+            return _open(self._data)
 
     def decode(self, framing: Framing | None = None) -> Picture:
         """The upright picture, no larger than `framing` needs."""
+        try:
+            return self._decode(framing)
+        except InvalidInput:
+            with _decoding():
+                mended = jpeg.with_end_marker(self._data)
+            if mended is None:
+                raise
+        return EncodedImage(mended)._decode(framing)
+
+    def _decode(self, framing: Framing | None) -> Picture:
         if self._plain and not _pillow_shrinks(self._plain, framing):
             with _decoding():
                 pixels = jpeg.stored_pixels(self._data)
@@ -94,6 +106,28 @@ def shrink(pixels: Array, framing: Framing) -> Picture:
     elif needed != source:
         pixels = cv2.resize(pixels, (needed.width, needed.height), interpolation=cv2.INTER_LINEAR)
     return Picture(pixels, source)
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if not _HEIF.match(data):
+            raise
+    _load_heif_reader()
+    return Image.open(io.BytesIO(data), formats=["HEIF"])
+
+
+@cache
+def _load_heif_reader() -> None:
+    """Imported on demand, so that a host without pillow-heif still reads the other formats."""
+    try:
+        import pillow_heif
+    except ImportError:
+        raise InvalidInput(
+            "reading HEIF needs pillow-heif; install it, or convert the image to JPEG or PNG"
+        ) from None
+    pillow_heif.register_heif_opener()
 
 
 def _pillow_shrinks(size: Size, framing: Framing | None) -> bool:
@@ -160,11 +194,22 @@ def _upright(pixels: Array, orientation: int) -> Array:
     return pixels if flip is None else cv2.flip(pixels, flip)
 
 
+@cache
+def _silence_pillow() -> None:
+    """Pillow warns of harmless flaws in files, such as broken EXIF.
+
+    The filter stays for good, because `warnings.catch_warnings` is not safe with threads.
+    """
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
 @contextmanager
 def _decoding() -> Iterator[None]:
+    _silence_pillow()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
+    except InvalidInput:
+        raise
     except UnidentifiedImageError:
         raise InvalidInput(
             f"not an image, or its header is truncated; expected one of {', '.join(FORMATS)}"
