@@ -17,11 +17,11 @@ COMMAND = [sys.executable, "-m", "tritonpipe"]
 FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
 
 
-def tritonpipe(*arguments, **options):
+def tritonpipe(*arguments, timeout=400, **options):
     command = [*COMMAND, *map(str, arguments)]
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
-    done = subprocess.run(command, capture_output=True, timeout=400, **options)
+    done = subprocess.run(command, capture_output=True, timeout=timeout, **options)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -1,0 +1,66 @@
+"""Every network's CUDA pass, with no GPU. This shows devices, types and shapes, but no values."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.fake_cuda import CUDA, fake_cuda
+from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
+from tritonpipe.models.detectors import describe_detector
+from tritonpipe.models.sources import Source
+from tritonpipe.models.texts import describe_text_model
+from tritonpipe.networks.heads.candidates import Setup
+from tritonpipe.networks.loaders import hub_text, load_runner
+from tritonpipe.networks.programs import open_program
+from tritonpipe.vision.framing import Picture, Size
+
+
+def test_a_pass_stays_on_the_gpu(small):
+    specimen, keys = small
+    if keys["model"].endswith(".onnx"):
+        pytest.skip("ONNX Runtime does not run on torch's tensors")
+    elif keys["model"].endswith((".torchscript", ".pt2")):
+        run_export(specimen.folder, keys)
+    else:
+        (detect if keys["task"] == "detection" else read)(specimen.folder, keys)
+
+
+def run_export(folder, keys):
+    """These files can't be read into fake tensors. The meta device is as strict about mixing."""
+    path, meta = folder / keys["model"], torch.device("meta")
+    program = open_program(Source(path.suffix[1:], path), meta)
+    [output] = program(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
+    assert (output.device, output.shape) == (meta, (2, 84, 8400))
+
+
+def detect(folder, keys):
+    known = {key: value for key, value in keys.items() if key in DetectorNetwork.model_fields}
+    settings = DetectorNetwork(**known, max_batch_size=2)
+    card = describe_detector(settings, folder, weights=True)
+    decode = import_module(f"tritonpipe.networks.heads.{card.family.decoder}").decode
+    pictures = [Picture(np.zeros((48, 64, 3), np.uint8), Size(48, 64))] * 2
+    with fake_cuda():
+        [done] = load_runner(card, settings, folder, CUDA).run(pictures)
+        outputs = [done.outputs[name].float() for name in card.outputs]
+        found = decode(Setup(done.placements[0].canvas, None), *outputs)
+    assert found.boxes_xyxy.device == found.scores.device == CUDA
+    assert found.boxes_xyxy.shape == (2, found.scores.shape[1], 4)
+
+
+def read(folder, keys):
+    settings = ClassifierSettings(**keys)
+    card = describe_text_model(settings, folder)
+    with fake_cuda(), torch.inference_mode():
+        network = hub_text.load(card, settings, CUDA, graphed=True)
+        ids = torch.ones(3, 16, dtype=torch.int64, device=CUDA)
+        logits = network.head(network.body(ids, ids, ids * 0)["states"])
+    per_token = () if settings.task == "text-classification" else (16,)
+    assert (logits.device, logits.dtype) == (CUDA, torch.float32)
+    assert logits.shape == (3, *per_token, network.classes)
+
+
+def test_a_tensor_left_on_the_cpu_is_caught():
+    with fake_cuda(), pytest.raises(RuntimeError, match="device"):
+        torch.ones(2, device=CUDA) + torch.ones(2)
