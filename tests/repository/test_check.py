@@ -131,6 +131,17 @@ def test_a_steps_parameters_must_name_its_tensors(tmp_path):
     assert [p.cause for p in check_repository(tmp_path)] == ['the step has no input "TXT"']
 
 
+def test_outputs_of_a_decoupled_and_a_plain_model_are_refused():
+    folder = ROOT.parent / "shared" / "cases" / "decoupled-outputs"
+    if not folder.is_dir():
+        pytest.skip("needs the cases in ../shared/cases")
+    [problem] = check_repository(folder)
+    assert (problem.severity, problem.file.parent.name, problem.line) == ("error", "chain", 6)
+    assert problem.cause == (
+        'output "Z" comes from no decoupled model, but "Y" from the decoupled "gen" of step 1'
+    )
+
+
 def test_no_damage_to_a_config_makes_it_crash(tmp_path):
     save(MEMBERS | ensemble(step("two", "x=IN x2=IN")).files, tmp_path)
     paths, chance = [tmp_path / name / "config.pbtxt" for name in ("e", "two")], random.Random(0)

@@ -30,6 +30,13 @@ COMPLETING = f"""{ECHO}
         config.set_max_batch_size(8)
         return config
 """
+SENDING = ECHO.replace(
+    "return [triton.InferenceResponse(list(self.echo(request))) for request in requests]",
+    """for request in requests:
+            response = triton.InferenceResponse(list(self.echo(request)))
+            last = triton.TRITONSERVER_RESPONSE_COMPLETE_FINAL
+            request.get_response_sender().send(response, flags=last)""",
+)
 MODEL = """\
 name: "m"
 backend: "python"
@@ -102,6 +109,8 @@ def _member(name, case):
 
 UNBATCHED = M.edit("size: 8", "size: 0")
 MAYBE = 'input { name: "z" data_type: TYPE_FP32 dims: [4] optional: true }'
+DECOUPLED = "model_transaction_policy { decoupled: true }"
+STREAMING = M.add(DECOUPLED).with_files({"m/1/model.py": SENDING})
 MEMBERS = {
     **_member("one", M),
     **_member("two", M.add(X.replace('"x', '"x2')).add(MAYBE).add(Y.replace('"y', '"y2'))),
@@ -110,13 +119,15 @@ MEMBERS = {
     **_member("rows", UNBATCHED.edit("[4]", "[-1, 4]")),
     **_member("item", UNBATCHED),
     **_member("aged", M.with_files({"m/2/model.py": ECHO})),
+    **_member("stream", STREAMING.add(Y.replace('"y', '"y2'))),
     **ensemble(step("one"), name="inner").files,
+    **ensemble(step("stream"), name="inner_stream").files,
 }
 
 E = ensemble(step("one"))
 OPTIONAL_IN = IN.replace('"IN"', '"IN2"').replace(" }", " optional: true }")
 COMPLETED = M.with_files({"m/1/model.py": COMPLETING})
-STREAMING = M.add("model_transaction_policy { decoupled: true }")
+OUT2 = OUT.replace("OUT", "OUT2")
 ZEROS = 'inputs { key: "x" value { data_type: TYPE_FP32 dims: [4] zero_data: true } }'
 WARMUP = f'model_warmup {{ name: "w" batch_size: 1 {ZEROS} }}'
 START = "control { kind: CONTROL_SEQUENCE_START fp32_false_true: [0, 1] }"
@@ -124,6 +135,11 @@ START = "control { kind: CONTROL_SEQUENCE_START fp32_false_true: [0, 1] }"
 
 def x_with(text):
     return M.edit(X, X.replace("dims: [4]", text) + " #!")
+
+
+def two_outputs(*steps):
+    """The line of the second output, OUT2, is marked."""
+    return ensemble(*steps).edit(OUT, f"{OUT}\n{OUT2} #!")
 
 
 def batching(text):
@@ -183,6 +199,14 @@ VALID = {
     "a member with scalar tensors": M.edit("[4] }", "[1] reshape {} }"),
     "a policy for one version too many": M.add("version_policy { specific { versions: [1, 2] } }"),
     "a key twice in a map": E.edit("input_map", 'input_map { key: "x" value: "no" } input_map'),
+    "outputs of one stream": two_outputs(step("stream", writes="y=OUT y2=OUT2")),
+    "a stream that forks": two_outputs(step("stream"), step("one", "x=OUT", "y=OUT2")),
+    "a stream into a stream": ensemble(step("stream", writes="y=a"), step("stream", "x=a")),
+    "a nested stream": ensemble(step("inner_stream", "IN=IN", "OUT=a"), step("one", "x=a")),
+    "a nested ensemble that only claims to stream": (
+        ensemble(step("one"), name="m").add(DECOUPLED)
+        + two_outputs(step("m", "IN=IN", "OUT=OUT"), step("one", writes="y=OUT2"))
+    ),
     "version 0": M.with_files({"m/1/model.py": None, "m/0/model.py": ECHO}),
 }
 
@@ -318,6 +342,27 @@ REFUSED = {
         STREAMING
         + ensemble(step("m", writes="y=a"), step("m", writes="y=b"), bad("two", "x=a x2=b"))
     ).saying("decoupled"),
+    "outputs of a stream and of a plain model": two_outputs(
+        step("stream"), step("one", writes="y=OUT2")
+    ).saying('"OUT2".*decoupled'),
+    "outputs of two streams": two_outputs(step("stream"), step("stream", writes="y=OUT2")).saying(
+        "decoupled"
+    ),
+    "outputs from before and after a stream": two_outputs(
+        step("one"), step("stream", "x=OUT", "y=OUT2")
+    ).saying("decoupled"),
+    "an input returned beside a stream": ensemble(step("stream"))
+    .edit(OUT, f"{OUT}\n{IN.replace('input', 'output')} #!")
+    .saying("decoupled"),
+    "outputs of a nested stream and of a plain model": two_outputs(
+        step("inner_stream", "IN=IN", "OUT=OUT"), step("one", writes="y=OUT2")
+    ).saying("decoupled"),
+    "a nested stream that meets an input": ensemble(
+        step("inner_stream", "IN=IN", "OUT=a"), bad("two", "x=a x2=IN")
+    ).saying("decoupled"),
+    "a cached ensemble that streams": ensemble(step("stream"))
+    .add("response_cache { enable: true } #!")
+    .saying("cache"),
 }
 
 FAILS_LATER = {

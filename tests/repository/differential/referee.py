@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -72,7 +73,7 @@ class Referee:
         number = next(self._cases)
         save(files, self.models, number)
         model = f"e{number}" if "e/config.pbtxt" in files else f"m{number}"
-        if (refusal := self._load(model)) is not None:
+        if (refusal := self.load(model)) is not None:
             if "Signal (11) received" in self._log.read_text(errors="replace"):
                 return "crashes", refusal
             assert self._client.is_server_live()  # A dead server refuses everything.
@@ -80,7 +81,10 @@ class Referee:
         try:
             config = self._client.get_model_config(model).config
             for tensors in _requests(config, self._client.get_model_metadata(model).inputs):
-                self._client.infer(model, tensors, client_timeout=60)
+                if config.model_transaction_policy.decoupled:
+                    self._stream(model, tensors)
+                else:
+                    self._client.infer(model, tensors, client_timeout=60)
         except InferenceServerException as error:
             return "fails", error.message()
         finally:
@@ -88,7 +92,19 @@ class Referee:
                 self._client.unload_model(f"{name}{number}")
         return "works", ""
 
-    def _load(self, model):
+    def _stream(self, model, tensors):
+        """Triton serves a decoupled model over a gRPC stream only."""
+        errors = queue.SimpleQueue()
+        self._client.start_stream(lambda result, error: errors.put(error))
+        try:
+            self._client.async_stream_infer(model, tensors)
+            if error := errors.get(timeout=60):
+                raise error
+        finally:
+            self._client.stop_stream()
+
+    def load(self, model):
+        """Triton's words if it refuses the model, or else None."""
         pool = ThreadPoolExecutor(1)
         loading = pool.submit(self._client.load_model, model, client_timeout=300)
         pool.shutdown(wait=False)

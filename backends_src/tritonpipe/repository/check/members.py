@@ -35,7 +35,7 @@ def check_members(ensemble: Model, models: Models) -> Iterator[Finding]:
         if member.batch and member.batch < (most := ensemble.config.max_batch_size):
             cause = f"max_batch_size is {most}, but {quoted(name)} takes at most {member.batch}"
             yield Finding(("max_batch_size",), cause, "lower it here, or raise it there")
-    yield from _streams(flow, readable)
+    yield from _decoupling(ensemble, flow, readable)
 
 
 def _version(index: int, step: Any, member: Model) -> Iterator[Finding]:
@@ -90,16 +90,44 @@ def _required(ensemble: Model, flow: Flow, index: int, member: Model) -> Iterato
             )
 
 
-def _streams(flow: Flow, models: Mapping[str, Model]) -> Iterator[Finding]:
-    """A decoupled model answers many times, so its answers can't be paired with other tensors."""
-    sources: dict[str, int | None] = {}
+def _decoupling(ensemble: Model, flow: Flow, models: Mapping[str, Model]) -> Iterator[Finding]:
+    """A decoupled model answers many times, so its answers can't be paired with other tensors.
+
+    That holds for the inputs of each step, and for the outputs of the whole ensemble.
+    """
+    # For each tensor, the last decoupled step on its way from the request, if there is one.
+    sources: dict[str, int | None] = dict.fromkeys(entry.name for entry in ensemble.config.input)
     for index in flow.in_order():
         step = flow.steps[index]
         streams = {sources.get(wire) for wire in step.input_map.values()}
         if len(streams) > 1:
             cause = "this step mixes a decoupled model's outputs with tensors from elsewhere"
             yield Finding(step_route(index), cause, "pass them all through that model")
-        member = models.get(step.model_name)
-        decoupled = member and member.config.model_transaction_policy.decoupled
-        source = index if decoupled else next(iter(streams), None)
+        source = index if _is_decoupled(step.model_name, models) else next(iter(streams), None)
         sources |= dict.fromkeys(step.output_map.values(), source)
+
+    def origin(wire: str) -> str:
+        if (source := sources[wire]) is None:
+            return "no decoupled model"
+        return f"the decoupled {quoted(flow.steps[source].model_name)} of step {source + 1}"
+
+    outputs = [(i, out.name) for i, out in enumerate(ensemble.config.output) if out.name in sources]
+    for index, name in outputs:
+        if sources[name] != sources[first := outputs[0][1]]:
+            cause = (
+                f"output {quoted(name)} comes from {origin(name)}, "
+                f"but {quoted(first)} from {origin(first)}"
+            )
+            fix = "pass all outputs through the same decoupled step, or split the ensemble"
+            yield Finding(("output", index), cause, fix)
+    if ensemble.config.response_cache.enable and any(s is not None for s in sources.values()):
+        cause = "an ensemble with a decoupled member can't use the response cache"
+        yield Finding(("response_cache",), cause, "remove response_cache")
+
+
+def _is_decoupled(name: str, models: Mapping[str, Model]) -> bool:
+    """Triton takes an ensemble for decoupled if a member is, whatever its own config says."""
+    return any(
+        model.config.model_transaction_policy.decoupled and not model.members
+        for model in with_members([name], models)
+    )
