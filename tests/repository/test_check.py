@@ -82,12 +82,18 @@ def test_other_backends_and_what_they_complete_are_valid(found, member):
         (UNBATCHED.add("dynamic_batching {}"), "warning: dynamic_batching forms no batch"),
         (M.add("dynamic_batching {}").edit("[4]", "[-1]"), "warning: only requests whose"),
         (M.edit("[4]", "[1, 3, 224, 224]"), "warning: input"),
+        (M.edit("[4]", "[8, 224, 224, 3]"), "warning: input"),
         (M.add("model_metrics {}"), "warning: the embedded Triton is too old"),
         (E.with_files({".git/HEAD": ""}), "warning: a Triton that loads every folder"),
     ],
 )
 def test_a_finding_and_its_severity(found, case, line):
     assert found(case)[0].startswith(line)
+
+
+@pytest.mark.parametrize("dims", ["[8, 56, 56]", "[8, 16000]", "[8, 16, 64, 64]", "[8]"])
+def test_a_channel_count_that_equals_max_batch_size_is_no_warning(found, dims):
+    assert found(M.edit("[4]", dims)) == []
 
 
 @pytest.mark.parametrize(

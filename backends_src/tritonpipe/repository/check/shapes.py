@@ -59,8 +59,11 @@ def _tensor(model: Model, entry: Any, at: Route, label: str) -> Iterator[Finding
 
 
 def _starts_with_batch(dims: list[int], batch: int) -> bool:
-    picture = len(dims) == 4 and 3 in (dims[1], dims[3])
-    return dims[0] in (-1, 1, batch) if picture else len(dims) > 1 and dims[0] == batch > 4
+    """Whether dims are a whole NCHW or NHWC batch of pictures.
+
+    In any other shape, a first size that equals max_batch_size may well count channels.
+    """
+    return len(dims) == 4 and 3 in (dims[1], dims[3]) and dims[0] in (-1, 1, batch)
 
 
 def _reshape(
