@@ -17,15 +17,18 @@ from tests.repository.differential.cases import (
     X,
     Y,
     ensemble,
+    member,
     step,
 )
 from tests.repository.differential.referee import save
 from tests.support import ROOT
 from tests.support.server import tritonpipe
+from tritonpipe.errors import ConfigError
 from tritonpipe.repository.check import check_repository
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
+from tritonpipe.server.preflight import preflight
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ ONNX = other('backend: "onnxruntime"', "model.onnx")
 
 
 @pytest.mark.parametrize(
-    "member",
+    "case",
     [
         ONNX,
         ONNX.with_files({"m/config.pbtxt": None}),
@@ -60,8 +63,8 @@ ONNX = other('backend: "onnxruntime"', "model.onnx")
         M.with_files({"m/1/model.py": "from elsewhere import TritonPythonModel"}).edit(X, ""),
     ],
 )
-def test_other_backends_and_what_they_complete_are_valid(found, member):
-    assert found(member + ensemble(step("m"))) == []
+def test_other_backends_and_what_they_complete_are_valid(found, case):
+    assert found(case + ensemble(step("m"))) == []
 
 
 @pytest.mark.parametrize(
@@ -83,6 +86,7 @@ def test_other_backends_and_what_they_complete_are_valid(found, member):
         (M.add("dynamic_batching {}").edit("[4]", "[-1]"), "warning: only requests whose"),
         (M.edit("[4]", "[1, 3, 224, 224]"), "warning: input"),
         (M.edit("[4]", "[8, 224, 224, 3]"), "warning: input"),
+        (M.add('instance_group { name: "a~b" }'), 'error: the name "a~b" holds "~"'),
         (M.add("model_metrics {}"), "warning: the embedded Triton is too old"),
         (E.with_files({".git/HEAD": ""}), "warning: a Triton that loads every folder"),
     ],
@@ -97,11 +101,11 @@ def test_a_channel_count_that_equals_max_batch_size_is_no_warning(found, dims):
 
 
 @pytest.mark.parametrize(
-    "member",
+    "case",
     [M.edit("dims", "dimz"), M.edit("FP32", "FLOAT"), M.edit("max_batch_size", "max_batchsize")],
 )
-def test_a_slip_of_the_pen_has_no_follow_on_errors(found, member):
-    problems = found(member + ensemble(step("m")))
+def test_a_slip_of_the_pen_has_no_follow_on_errors(found, case):
+    problems = found(case + ensemble(step("m")))
     assert problems and all("did you mean" in p or "write TYPE_FP32" in p for p in problems)
 
 
@@ -146,6 +150,27 @@ def test_outputs_of_a_decoupled_and_a_plain_model_are_refused():
     assert problem.cause == (
         'output "Z" comes from no decoupled model, but "Y" from the decoupled "gen" of step 1'
     )
+
+
+@pytest.mark.parametrize("character", " ;|&$`<>()[]{}\\\"'*?~#!")
+def test_a_name_that_the_python_backend_refuses_is_an_error_for_it_alone(character, tmp_path):
+    for name, case in (("python", M), ("onnx", ONNX)):
+        save(member(f"{name}{character}2", case.edit('name: "m"', "")), tmp_path)
+    assert [(p.file.name, p.severity) for p in check_repository(tmp_path)] == [
+        (f"onnx{character}2", "warning"),
+        (f"python{character}2", "error"),
+    ]
+
+
+def test_serve_refuses_a_name_only_if_its_triton_would(tmp_path, monkeypatch):
+    save(member("a~b", M), repository := tmp_path / "models")
+    said = []
+    assert [model.name for model in preflight(repository, tmp_path, said.append)] == ["a~b"]
+    assert 'warning: the name "a~b" holds "~"' in said[0]
+    save({"bin/tritonserver": ""}, tmp_path)
+    monkeypatch.setenv("TRITONPIPE_TRITON", str(tmp_path))
+    with pytest.raises(ConfigError, match='error: the name "a~b" holds "~"'):
+        preflight(repository, tmp_path, said.append)
 
 
 def test_no_damage_to_a_config_makes_it_crash(tmp_path):

@@ -73,7 +73,7 @@ def test_an_edit_of_a_file_that_the_spec_names_is_loaded(server, folder):
         said = server.after(lambda: path.write_text(renamed), "Reloaded .*\n")
     assert set(load.outcomes) == {("cat",), ("moggy",)}
     assert "preprocess" not in said
-    assert "~" not in said
+    assert "reloading-" not in said
 
 
 def test_a_step_is_added_and_its_file_is_edited(server, folder):

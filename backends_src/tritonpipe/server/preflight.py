@@ -7,6 +7,7 @@ from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.check import check_repository
 from tritonpipe.repository.reading import StoredModel, read_repository, with_members
+from tritonpipe.server.installation import find_installation
 from tritonpipe.server.weights import fetch_weights
 
 
@@ -14,7 +15,7 @@ def preflight(
     repository: Path, root: Path, show: Callable[[str], None], only: Sequence[str] = ()
 ) -> list[StoredModel]:
     """The models to load, with their weights fetched."""
-    check_first(repository, show)
+    check_first(repository, show, embedded=find_installation().embedded)
     stored = read_repository(repository)
     if missing := [name for name in only if name not in stored]:
         raise ConfigError(unknown("model", missing[0], stored))
@@ -23,8 +24,8 @@ def preflight(
     return models
 
 
-def check_first(repository: Path, show: Callable[[str], None]) -> None:
-    problems = check_repository(repository)
+def check_first(repository: Path, show: Callable[[str], None], *, embedded: bool = False) -> None:
+    problems = check_repository(repository, embedded=embedded)
     errors = [str(problem) for problem in problems if problem.severity == "error"]
     for problem in problems:
         if problem.severity != "error":

@@ -6,6 +6,7 @@ stand-ins, under other names, and each ensemble moves to all of its stand-ins in
 back when the real names have been reloaded.
 """
 
+import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +20,9 @@ from tritonpipe.repository.reading import CONFIG, StoredModel, with_members
 from tritonpipe.server.editions import Edition, copy_tree
 from tritonpipe.server.supervisor import Triton
 
-_STAND_IN = "~next"
+# Legal in every Triton release, and random so that no user's model has it. It is a prefix because
+# Triton can read a model's backend from the end of its name.
+_STAND_IN = f"reloading-{secrets.token_hex(4)}-"
 
 
 class Switch:
@@ -42,7 +45,7 @@ class Switch:
             raise
 
     def _forward(self) -> None:
-        stand_ins = {name: name + _STAND_IN for name in self._entangled()}
+        stand_ins = {name: _STAND_IN + name for name in self._entangled()}
         models = _members_first(self._new)
         moving = [model for model in models if stand_ins.keys() & model.members]
         due = [model for model in models if model.name in self.changed or model in moving]

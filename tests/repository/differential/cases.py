@@ -103,7 +103,8 @@ def ensemble(*steps, name="e"):
     return Case({f"{name}/config.pbtxt": config, f"{name}/1/.keep": ""})
 
 
-def _member(name, case):
+def member(name, case):
+    """The files of the case's model `m`, under another name."""
     return {name + path[1:]: text.replace('"m"', f'"{name}"') for path, text in case.files.items()}
 
 
@@ -112,14 +113,14 @@ MAYBE = 'input { name: "z" data_type: TYPE_FP32 dims: [4] optional: true }'
 DECOUPLED = "model_transaction_policy { decoupled: true }"
 STREAMING = M.add(DECOUPLED).with_files({"m/1/model.py": SENDING})
 MEMBERS = {
-    **_member("one", M),
-    **_member("two", M.add(X.replace('"x', '"x2')).add(MAYBE).add(Y.replace('"y', '"y2'))),
-    **_member("any", M.edit("[4]", "[-1]")),
-    **_member("three", M.edit("[4]", "[3]")),
-    **_member("rows", UNBATCHED.edit("[4]", "[-1, 4]")),
-    **_member("item", UNBATCHED),
-    **_member("aged", M.with_files({"m/2/model.py": ECHO})),
-    **_member("stream", STREAMING.add(Y.replace('"y', '"y2'))),
+    **member("one", M),
+    **member("two", M.add(X.replace('"x', '"x2')).add(MAYBE).add(Y.replace('"y', '"y2'))),
+    **member("any", M.edit("[4]", "[-1]")),
+    **member("three", M.edit("[4]", "[3]")),
+    **member("rows", UNBATCHED.edit("[4]", "[-1, 4]")),
+    **member("item", UNBATCHED),
+    **member("aged", M.with_files({"m/2/model.py": ECHO})),
+    **member("stream", STREAMING.add(Y.replace('"y', '"y2'))),
     **ensemble(step("one"), name="inner").files,
     **ensemble(step("stream"), name="inner_stream").files,
 }

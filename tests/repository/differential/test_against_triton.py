@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.repository.differential.cases import FAILS_LATER, MEMBERS, REFUSED, VALID
+from tests.repository.differential.cases import FAILS_LATER, MEMBERS, REFUSED, VALID, M, member
 from tests.repository.differential.referee import bare_triton, save
 from tritonpipe.repository.check import check_repository
 
@@ -63,3 +63,14 @@ def test_what_triton_loads_and_then_fails_on_is_reported_too(name, triton, tmp_p
     assert_reported(FAILS_LATER[name], tmp_path)
     verdict, words = triton.verdict(FAILS_LATER[name].files)
     assert verdict == "fails", words
+
+
+@pytest.mark.parametrize(
+    ("name", "anywhere", "here"), [("v1.0+a@b-c", [], []), ("a~b#c!", ["error"], ["warning"])]
+)
+def test_a_name_that_this_triton_loads_is_no_error_for_it(name, anywhere, here, triton, tmp_path):
+    for folder in (tmp_path, triton.models):
+        save(member(name, M), folder)
+    assert triton.load(name) is None
+    assert [problem.severity for problem in check_repository(tmp_path)] == anywhere
+    assert [problem.severity for problem in check_repository(tmp_path, embedded=True)] == here

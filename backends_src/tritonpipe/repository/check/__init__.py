@@ -10,6 +10,7 @@ from tritonpipe.repository.check.edges import check_edges
 from tritonpipe.repository.check.layout import check_layout
 from tritonpipe.repository.check.members import Models, check_members
 from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.names import check_names
 from tritonpipe.repository.check.outline import BadSyntax, outline
 from tritonpipe.repository.check.parsing import ParsedConfig
 from tritonpipe.repository.check.problem import Finding, Problem
@@ -25,8 +26,11 @@ __all__ = ["Problem", "check_repository"]
 _RULES = (check_layout, check_tensors, check_scheduling, check_warmup, check_wiring, check_stage)
 
 
-def check_repository(path: Path) -> list[Problem]:
-    """Every problem, by file and line. Raises ConfigError if `path` is no repository at all."""
+def check_repository(path: Path, *, embedded: bool = False) -> list[Problem]:
+    """Every problem, by file and line. Raises ConfigError if `path` is no repository at all.
+
+    With `embedded`, what only a Triton newer than the embedded one refuses is a warning.
+    """
     problems: list[Problem] = []
     parsed: dict[str, ParsedConfig] = {}
     models: dict[str, Model | None] = {}
@@ -45,13 +49,15 @@ def check_repository(path: Path) -> list[Problem]:
         problems.append(Problem("warning", hidden, None, cause, "move it out of the repository"))
     for name, model in models.items():
         if model:
-            problems += _problems(model, parsed[name], models)
+            problems += _problems(model, parsed[name], models, embedded)
     return sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
 
 
-def _problems(model: Model, parsed: ParsedConfig, models: Models) -> Iterator[Problem]:
+def _problems(
+    model: Model, parsed: ParsedConfig, models: Models, embedded: bool
+) -> Iterator[Problem]:
     file = model.folder / CONFIG
-    for found in (*parsed.findings, *_findings(model, models)):
+    for found in (*parsed.findings, *_findings(model, models, embedded)):
         if isinstance(found.where, Path):
             yield Problem(found.severity, found.where, found.line, found.cause, found.fix)
         elif found.where not in parsed.unread:
@@ -59,8 +65,9 @@ def _problems(model: Model, parsed: ParsedConfig, models: Models) -> Iterator[Pr
             yield Problem(found.severity, file, line, found.cause, found.fix)
 
 
-def _findings(model: Model, models: Models) -> Iterator[Finding]:
+def _findings(model: Model, models: Models, embedded: bool) -> Iterator[Finding]:
     try:
+        yield from check_names(model, embedded)
         for rule in _RULES:
             yield from rule(model)
         yield from check_members(model, models)
