@@ -2,10 +2,11 @@ ARG TRITON_IMAGE=nvcr.io/nvidia/tritonserver:26.09-py3
 FROM ${TRITON_IMAGE}
 
 # Triton's Python backend uses the image's own Python, so the stages go into that.
-COPY pyproject.toml README.md LICENSE /tmp/tritonpipe/
+COPY pyproject.toml README.md LICENSE deploy/entrypoint.sh /tmp/tritonpipe/
 COPY backends_src /tmp/tritonpipe/backends_src
 RUN python3 -m pip install --no-cache-dir --break-system-packages \
-        "/tmp/tritonpipe[stages,onnx,console]" \
+        "/tmp/tritonpipe[stages,onnx-gpu,console]" \
+    && install --mode=755 /tmp/tritonpipe/entrypoint.sh /usr/local/bin/tritonpipe-entrypoint \
     && rm -r /tmp/tritonpipe
 
 # A new volume takes its owner from the folder that it covers.
@@ -18,5 +19,5 @@ USER triton-server
 
 EXPOSE 8000 8001 8002
 # `serve` checks the repository, runs the image's own Triton, and restarts it when a stage fails.
-ENTRYPOINT ["tritonpipe"]
+ENTRYPOINT ["tritonpipe-entrypoint"]
 CMD ["serve", "--repo", "/model_repository", "--host", "0.0.0.0"]

@@ -1,10 +1,16 @@
 """The Dockerfile's command with no engine: the embedded binary stands in for the image's Triton."""
 
 import json
+import os
 import re
+import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import psutil
+import pytest
+from packaging.requirements import Requirement
 
 from tests.support import ROOT
 from tests.support.plain import ask, model, stages_of, triton_of
@@ -12,6 +18,13 @@ from tests.support.server import Server
 from tritonpipe import Client
 from tritonpipe.server.installation import find_installation
 
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+# Like NVIDIA's entry point, it prints a banner, changes the environment and runs its arguments.
+NVIDIA = """#!/bin/sh
+echo "== Triton Inference Server =="
+export CUDA_WAS_SET_UP=yes
+exec "$@"
+"""
 # A newer Triton has this option. The script notes it and leaves it out.
 TRITON = """#!{python}
 import os, sys
@@ -27,10 +40,55 @@ AS_FIRST = (
 )
 
 
-def test_the_images_command_serves_guards_recovers_and_stops(tmp_path):
-    dockerfile = (ROOT / "Dockerfile").read_text()
-    entry, command = map(json.loads, re.findall(r"^(?:ENTRYPOINT|CMD) (.*)", dockerfile, re.M))
-    assert (entry, command[0]) == (["tritonpipe"], "serve")
+def instruction(name):
+    return json.loads(re.search(rf"^{name} (.*)", DOCKERFILE, re.M)[1])
+
+
+def executable(path, text):
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def entry_point(tmp_path, monkeypatch):
+    """The Dockerfile's, with a stand-in for NVIDIA's script."""
+    [name] = instruction("ENTRYPOINT")
+    assert f"/entrypoint.sh /usr/local/bin/{name} " in DOCKERFILE
+    nvidia = executable(tmp_path / "nvidia_entrypoint.sh", NVIDIA)
+    text = (ROOT / "deploy" / "entrypoint.sh").read_text()
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return executable(
+        tmp_path / name, text.replace("/opt/nvidia/nvidia_entrypoint.sh", str(nvidia))
+    )
+
+
+def test_nvidias_banner_leaves_a_commands_output_and_status_alone(entry_point, tmp_path):
+    (repository := tmp_path / "two words").joinpath("empty").mkdir(parents=True)
+    done = subprocess.run([entry_point, "check", repository, "--json"], capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["models"]) == (1, 1)
+    assert b"== Triton Inference Server ==" in done.stderr
+
+
+def test_the_image_has_onnx_runtime_for_the_gpu_and_not_the_other_wheel_too():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+    def packages(extras):
+        for line in (line for extra in extras for line in project["optional-dependencies"][extra]):
+            needed = Requirement(line)
+            yield from packages(needed.extras) if needed.name == "tritonpipe" else [needed]
+
+    extras = re.search(r"/tmp/tritonpipe\[(.*)\]", DOCKERFILE)[1].split(",")
+    [runtime] = [needed for needed in packages(extras) if needed.name.startswith("onnxruntime")]
+    assert (runtime.name, runtime.extras) == ("onnxruntime-gpu", {"cuda", "cudnn"})
+    [tested] = [needed for needed in packages(["dev"]) if needed.name.startswith("onnxruntime")]
+    assert runtime.specifier == tested.specifier
+
+
+def test_the_images_command_serves_guards_recovers_and_stops(entry_point, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.server.COMMAND", [str(entry_point)])
+    command = instruction("CMD")
+    assert command[0] == "serve"
     repository = model(tmp_path / "model_repository", "a", "x + 1")
     arguments = [repository if word == "/model_repository" else word for word in command[1:]]
 
@@ -38,15 +96,15 @@ def test_the_images_command_serves_guards_recovers_and_stops(tmp_path):
     embedded.lay_out_backends(home / "backends")
     (home / "bin").mkdir()
     script = TRITON.format(python=sys.executable, noted=str(noted), binary=str(embedded.binary))
-    (home / "bin" / "tritonserver").write_text(script)
-    (home / "bin" / "tritonserver").chmod(0o755)
-    [variable] = re.findall(r"(\w+)=/opt/tritonserver$", dockerfile, re.M)
+    executable(home / "bin" / "tritonserver", script)
+    [variable] = re.findall(r"(\w+)=/opt/tritonserver$", DOCKERFILE, re.M)
     env = embedded.environment() | {variable: str(home), "TRITONPIPE_API_KEY": "k"}
 
     with Server(*arguments, env=env, wrapper=[sys.executable, "-c", AS_FIRST]) as server:
         assert noted.read_text() == f"--http-max-input-size={128 * 2**20}"
         assert "warning" not in server.output
         assert "TRITONPIPE_API_KEY" not in stages_of(server)["a"].environ()
+        assert stages_of(server)["a"].environ()["CUDA_WAS_SET_UP"] == "yes"
         server.after(stages_of(server)["a"].kill, "(?s)a died.*ready again")
         children = psutil.Process(server.process.pid).children()
         assert psutil.STATUS_ZOMBIE not in [child.status() for child in children]
