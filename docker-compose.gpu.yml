@@ -1,5 +1,7 @@
 services:
   triton:
+    ulimits:
+      memlock: -1 # for CUDA's pinned memory
     deploy:
       resources:
         reservations:

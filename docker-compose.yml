@@ -7,20 +7,25 @@ services:
     build: .
     image: tritonpipe:local
     restart: unless-stopped
-    environment: &key
-      TRITONPIPE_API_KEY: # guards inference, if it is set in your shell or in .env
+    environment:
+      # These three are passed on if they are set in your shell or in .env.
+      TRITONPIPE_API_KEY: # guards inference
+      HF_TOKEN: # for private and gated models
+      HF_HUB_OFFLINE:
+      # The folder from which the spec names local weights. By default it has `weights` in it, as
+      # the project's folder has. If you set TRITONPIPE_MODELS, it is the mounted folder itself.
+      TRITONPIPE_MODELS: /models${TRITONPIPE_MODELS:+/weights}
     ports:
       - 127.0.0.1:8000:8000 # HTTP
       - 127.0.0.1:8001:8001 # gRPC
       - 127.0.0.1:8002:8002 # metrics
     volumes:
       - ./model_repository:/model_repository:ro
-      - ${TRITONPIPE_MODELS:-.}:/models:ro # local weights
+      - ${TRITONPIPE_MODELS:-./weights}:/models/weights:ro # local weights
       - weights:/cache # downloaded weights
     # Tensors reach the stages through shared memory, and Docker's default of 64 MB is too little.
     shm_size: 1g
     ulimits:
-      memlock: -1
       stack: 67108864
     stop_grace_period: 40s
     healthcheck:
@@ -39,7 +44,8 @@ services:
     pull_policy: never # the triton service builds it
     command: [console, --url, "http://triton:8000", --host, 0.0.0.0, --port, "7860"]
     restart: unless-stopped
-    environment: *key
+    environment:
+      TRITONPIPE_API_KEY:
     ports:
       - 127.0.0.1:7860:7860
     depends_on: [triton]

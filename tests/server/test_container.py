@@ -1,6 +1,7 @@
 """Against a mock engine, which shows what we ask of Docker and no more; and against a real one."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def environment(monkeypatch, tmp_path):
     """With none of the user's own Docker settings or registry logins."""
     for name in ("DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "HF_TOKEN", "HF_HUB_OFFLINE"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("TRITONPIPE_MODELS", raising=False)
     (tmp_path / "config.json").write_text("{}")
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
@@ -50,7 +52,9 @@ def test_the_image_is_built_run_awaited_and_removed(engine, environment):
         assert engine.calls == ["build", "create", "start"]
     assert engine.calls[3:] == ["stop", "remove"]
     assert engine.created["Image"] == engine.tag
-    assert {"Dockerfile", "backends_src/tritonpipe/cli/serve.py"} <= set(engine.context)
+    copied = re.findall(r"^COPY (.*) \S+$", (ROOT / "Dockerfile").read_text(), re.M)
+    needed = {"Dockerfile", "backends_src/tritonpipe/cli/serve.py", *" ".join(copied).split()}
+    assert needed <= set(engine.context)
     assert not [name for name in engine.context if name.startswith((".venv", ".git/", "tests"))]
     log = ["Starting Triton…", "objects: loaded", "last words"]
     assert said[1:] == ["Step 1/9 : FROM base", *(f"container | {line}" for line in log)]
@@ -64,7 +68,8 @@ def test_the_container_is_on_loopback_with_read_only_folders_and_no_gpu(engine):
         for port in (where.http, where.grpc, where.metrics)
     }
     binds = {m["Target"]: (m["Source"], m["ReadOnly"]) for m in host["Mounts"][1:]}
-    assert binds == {"/model_repository": (str(REPOSITORY), True), "/models": (str(ROOT), True)}
+    assert binds == {"/model_repository": (str(REPOSITORY), True)}
+    assert [limit["Name"] for limit in host["Ulimits"]] == ["stack"]
     assert host["ShmSize"] == 2**30
     assert not host.get("DeviceRequests")
     assert not engine.created.get("Env")
@@ -74,8 +79,18 @@ def test_a_gpu_is_asked_for_and_the_key_stays_off_the_command_line(engine):
     with serve(api_key="secret", gpu=True):
         [request] = engine.created["HostConfig"]["DeviceRequests"]
     assert (request["Count"], request["Capabilities"]) == (-1, [["gpu"]])
+    assert {"Name": "memlock", "Soft": -1, "Hard": -1} in engine.created["HostConfig"]["Ulimits"]
     assert engine.created["Env"] == ["TRITONPIPE_API_KEY=secret"]
     assert "secret" not in str(engine.created["Cmd"])
+
+
+def test_the_hub_token_and_a_chosen_models_folder_are_passed_on(engine, environment):
+    environment.setenv("HF_TOKEN", "hf_example")
+    environment.setenv("TRITONPIPE_MODELS", str(ROOT))
+    with serve():
+        mount = engine.created["HostConfig"]["Mounts"][-1]
+    assert (mount["Source"], mount["Target"], mount["ReadOnly"]) == (str(ROOT), "/models", True)
+    assert engine.created["Env"] == ["HF_TOKEN=hf_example"]
 
 
 def test_with_no_engine_one_line_says_so(environment):

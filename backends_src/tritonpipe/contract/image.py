@@ -6,6 +6,8 @@ MODELS_PATH = "/models"
 """Local weights."""
 CACHE_PATH = "/cache"
 """Downloaded weights."""
+HUB_TOKEN_VARIABLE = "HF_TOKEN"
+"""For private and gated models on the Hugging Face hub."""
 USER_ID = 1000
 """That of `triton-server` in NVIDIA's image."""
 READY_ROUTE = "/v2/health/ready"
@@ -17,5 +19,5 @@ STOP_SECONDS = 40
 
 
 def serve_arguments(repository: str = REPOSITORY_PATH) -> list[str]:
-    """For the image's entry point, which is `tritonpipe`."""
+    """For the image's entry point, which passes them to `tritonpipe`."""
     return ["serve", "--repo", repository, "--host", "0.0.0.0"]

@@ -15,9 +15,10 @@ from tritonpipe.contract import image
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
+from tritonpipe.server.mounts import weight_mounts
 
 _WEIGHTS_VOLUME = "tritonpipe_weights"  # Compose's too, so that weights are downloaded once.
-_PASSED_ON = ("HF_TOKEN", "HF_HUB_OFFLINE")
+_PASSED_ON = (image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
 
 
 class Container:
@@ -127,12 +128,12 @@ def _listening(addresses: Addresses) -> dict[str, Any]:
 
 
 def _mounts(repository: Path, models_root: Path) -> list[dict[str, Any]]:
-    folders = {image.REPOSITORY_PATH: repository, image.MODELS_PATH: models_root}
+    binds = {image.REPOSITORY_PATH: repository.resolve(), **weight_mounts(repository, models_root)}
     return [
         {"Type": "volume", "Source": _WEIGHTS_VOLUME, "Target": image.CACHE_PATH},
         *(
-            {"Type": "bind", "Source": str(folder.resolve()), "Target": target, "ReadOnly": True}
-            for target, folder in folders.items()
+            {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True}
+            for target, source in binds.items()
         ),
     ]
 
@@ -143,7 +144,8 @@ def _environment(api_key: str | None) -> dict[str, str]:
 
 
 def _resources(gpu: bool) -> dict[str, Any]:
-    limits = {"memlock": -1, "stack": 64 * 2**20}  # As NVIDIA advises.
+    # As NVIDIA advises. Only CUDA needs locked memory, and a rootless engine may refuse to give it.
+    limits = {"stack": 64 * 2**20} | ({"memlock": -1} if gpu else {})
     return {
         "shm_size": f"{image.SHARED_MEMORY_GIB}g",
         "ulimits": [{"name": name, "soft": n, "hard": n} for name, n in limits.items()],
