@@ -35,7 +35,7 @@ def validate(document, version="1.37"):
 
 @pytest.mark.parametrize("version", ["1.28", "1.37"])
 def test_the_manifests_fit_the_schemas_of_kubernetes(version):
-    found = deployed(namespace="ml", key_secret="key", models_claim="weights")
+    found = deployed(namespace="ml", key_secret="key", hf_secret="hub", models_claim="weights")
     assert len(found) == 5
     for document in found.values():
         validate(document, version)
@@ -119,10 +119,52 @@ def test_the_predictor_of_an_inference_service_is_a_valid_pod():
     found = deployed(kserve=True, key_secret="key")
     assert set(found) == {"ConfigMap", "InferenceService"}
     service = found["InferenceService"]
-    scaling = ("minReplicas", "maxReplicas", "scaleMetric", "scaleTarget")
+    scaling = ("minReplicas", "maxReplicas", "scaleMetric", "scaleTarget", "deploymentStrategy")
     rest = {key: v for key, v in service["spec"]["predictor"].items() if key not in scaling}
     validate({"apiVersion": "v1", "kind": "Pod", "metadata": service["metadata"], "spec": rest})
     assert rest["containers"][0]["name"] == "kserve-container"
+
+
+def test_an_inference_service_speaks_v2_and_is_public_only_if_asked():
+    service = deployed(kserve=True)["InferenceService"]
+    [container] = service["spec"]["predictor"]["containers"]
+    assert container["env"] == [{"name": "PROTOCOL", "value": "v2"}]
+    assert service["metadata"]["labels"]["networking.kserve.io/visibility"] == "cluster-local"
+    assert "visibility" not in str(deployed(kserve=True, public=True))
+
+
+@pytest.mark.parametrize("kserve", [False, True])
+def test_the_key_and_the_hub_token_come_from_secrets(kserve, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_example")
+    found = deployed(kserve=kserve, key_secret="key", hf_secret="hub")
+    spec = found["InferenceService"]["spec"]["predictor"] if kserve else pod(found)
+    [container] = spec["containers"]
+    assert {v["name"]: v["valueFrom"] for v in container["env"] if "valueFrom" in v} == {
+        "TRITONPIPE_API_KEY": {"secretKeyRef": {"name": "key", "key": "api-key"}},
+        "HF_TOKEN": {"secretKeyRef": {"name": "hub", "key": "hf-token"}},
+    }
+    assert "hf_example" not in str(found)
+    assert "command" not in container  # It would skip NVIDIA's entry point.
+
+
+@pytest.mark.parametrize(("gpus", "limits"), [(1, {"maxSurge": 0, "maxUnavailable": 1}), (0, None)])
+def test_an_update_stops_a_pod_first_only_if_it_holds_a_gpu(gpus, limits):
+    spec = deployed(gpus=gpus)["Deployment"]["spec"]
+    predictor = deployed(gpus=gpus, kserve=True)["InferenceService"]["spec"]["predictor"]
+    for strategy in (spec.get("strategy", {}), predictor.get("deploymentStrategy", {})):
+        assert strategy.get("rollingUpdate") == limits
+
+
+@pytest.mark.parametrize(
+    ("choices", "remedy", "words"),
+    [
+        ({"min_replicas": 1}, {"gpus": 0}, "interrupts the service"),
+        ({"kserve": True, "public": True}, {"key_secret": "key"}, "give a --key-secret"),
+    ],
+)
+def test_a_risky_choice_gets_a_note(choices, remedy, words):
+    assert words in str(Plan.of(load_spec(DEFAULT), Choices(**choices)).notes())
+    assert words not in str(Plan.of(load_spec(DEFAULT), Choices(**choices, **remedy)).notes())
 
 
 def test_the_command_prints_or_saves_and_overwrites_only_its_own(tmp_path):
@@ -138,8 +180,8 @@ def test_the_command_prints_or_saves_and_overwrites_only_its_own(tmp_path):
     assert spec.read_text() == before
 
 
-@pytest.mark.parametrize("flag", ["--name=My_App", "--max-replicas=1"])
-def test_a_value_that_kubernetes_would_refuse_is_wrong_usage(flag):
+@pytest.mark.parametrize("flag", ["--name=My_App", "--max-replicas=1", "--public"])
+def test_a_choice_that_cannot_work_is_wrong_usage(flag):
     done = tritonpipe("deploy", flag)
     assert (done.returncode, done.stdout) == (2, "")
     assert flag.partition("=")[0] in done.stderr

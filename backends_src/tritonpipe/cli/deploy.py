@@ -32,10 +32,16 @@ def command(
     key_secret: Annotated[
         str | None, Option(help="A Secret whose entry api-key guards inference.")
     ] = None,
+    hf_secret: Annotated[
+        str | None, Option(help="A Secret whose entry hf-token is a Hugging Face token.")
+    ] = None,
     models_claim: Annotated[
         str | None, Option(help="The volume claim with local weights. By default NAME-models.")
     ] = None,
     kserve: Annotated[bool, Option("--kserve", help="An InferenceService instead.")] = False,
+    public: Annotated[
+        bool, Option("--public", help="With --kserve: open it to callers outside the cluster.")
+    ] = False,
 ) -> None:
     """Write Kubernetes manifests for a spec."""
     try:

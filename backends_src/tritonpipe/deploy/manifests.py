@@ -6,11 +6,16 @@ import yaml
 
 from tritonpipe.deploy.config_map import config_map
 from tritonpipe.deploy.plan import Manifest, Plan
-from tritonpipe.deploy.pod import PORTS, pod_spec
+from tritonpipe.deploy.pod import PORTS, STARTUP_SECONDS, pod_spec
 from tritonpipe.deploy.saving import HEADING
 
 _CPU_PERCENT = 70
 _SCRAPE = {"prometheus.io/scrape": "true", "prometheus.io/port": str(PORTS["metrics"])}
+# By default an update starts a new pod first, which waits for ever if no GPU is free.
+_STOP_BEFORE_START = {
+    "type": "RollingUpdate",
+    "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1},
+}
 
 
 def manifests(plan: Plan) -> list[Manifest]:
@@ -29,7 +34,13 @@ def _deployment(plan: Plan) -> Manifest:
         "spec": pod_spec(plan, "triton", ports),
     }
     # No `replicas`: each apply would undo the autoscaler's work.
-    spec = {"selector": {"matchLabels": plan.labels}, "template": template}
+    spec = {
+        "selector": {"matchLabels": plan.labels},
+        **({"strategy": _STOP_BEFORE_START} if plan.gpus else {}),
+        # The default of 10 minutes would report a failure while a pod pulls the image or loads.
+        "progressDeadlineSeconds": 2 * STARTUP_SECONDS,
+        "template": template,
+    }
     return plan.manifest("apps/v1", "Deployment", spec=spec)
 
 
@@ -59,12 +70,16 @@ def _autoscaler(plan: Plan) -> Manifest:
 
 
 def _kserve(plan: Plan) -> Manifest:
+    ports = [{"containerPort": PORTS["http"], "protocol": "TCP"}]
+    # KServe takes a custom container to speak its v1 protocol, unless this variable says otherwise.
+    protocol = {"name": "PROTOCOL", "value": "v2"}
     predictor = {
         "minReplicas": plan.choices.min_replicas,
         "maxReplicas": plan.max_replicas,
         "scaleMetric": "cpu",
         "scaleTarget": _CPU_PERCENT,
-        **pod_spec(plan, "kserve-container", [{"containerPort": PORTS["http"], "protocol": "TCP"}]),
+        **({"deploymentStrategy": _STOP_BEFORE_START} if plan.gpus else {}),
+        **pod_spec(plan, "kserve-container", ports, [protocol]),
     }
     found = plan.manifest(
         "serving.kserve.io/v1beta1", "InferenceService", spec={"predictor": predictor}
@@ -72,6 +87,8 @@ def _kserve(plan: Plan) -> Manifest:
     # KServe's other mode, Knative, allows only a part of what a pod may say.
     mode = {"serving.kserve.io/deploymentMode": "Standard"}
     found["metadata"]["annotations"] = mode | _SCRAPE
+    if not plan.choices.public:  # Without this label, KServe adds a route from outside the cluster.
+        found["metadata"]["labels"]["networking.kserve.io/visibility"] = "cluster-local"
     return found
 
 

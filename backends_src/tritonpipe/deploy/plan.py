@@ -36,13 +36,17 @@ class Choices(BaseModel):
     min_replicas: Count = 2
     max_replicas: Count | None = None
     key_secret: Existing | None = None
+    hf_secret: Existing | None = None
     models_claim: Existing | None = None
     kserve: bool = False
+    public: bool = False
 
     @model_validator(mode="after")
-    def _in_order(self) -> Self:
+    def _consistent(self) -> Self:
         if self.max_replicas and self.max_replicas < self.min_replicas:
             raise ValueError(f"--max-replicas is below --min-replicas, {self.min_replicas}")
+        if self.public and not self.kserve:
+            raise ValueError("--public needs --kserve; to publish a Deployment, add an Ingress")
         return self
 
 
@@ -81,7 +85,7 @@ class Plan:
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
     def notes(self) -> list[str]:
-        """What the cluster must have besides the manifests."""
+        """What the cluster must have besides the manifests, and what may surprise."""
         notes = []
         if self.choices.image == IMAGE_TAG:
             notes.append(f"The image is {IMAGE_TAG}; push it, and give its address as --image.")
@@ -94,6 +98,15 @@ class Plan:
             notes.append(
                 f"warning: {outside[0]} would lie outside the volume, so the pods won't start; "
                 "keep the weights in or below the spec's folder."
+            )
+        if self.gpus and self.choices.min_replicas == 1:
+            notes.append(
+                "An update stops a pod to free its GPU, so with one pod it interrupts the service."
+            )
+        if self.choices.public and not self.choices.key_secret:
+            notes.append(
+                "warning: all who can reach the cluster's ingress can run inference; "
+                "give a --key-secret."
             )
         return notes
 

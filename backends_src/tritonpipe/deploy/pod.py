@@ -1,6 +1,6 @@
 """One replica: our image, with its probes, resources and volumes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tritonpipe.contract import image
 from tritonpipe.contract.access import API_KEY_VARIABLE
@@ -11,9 +11,13 @@ PORTS = {"http": 8000, "grpc": 8001, "metrics": 8002}
 _GPU = "nvidia.com/gpu"
 _DRAIN_SECONDS = 5
 """For the Service to stop sending requests to a pod that is about to go."""
+STARTUP_SECONDS = 900
+"""For a new pod to download its weights and load them."""
 
 
-def pod_spec(plan: Plan, container_name: str, ports: list[Manifest]) -> Manifest:
+def pod_spec(
+    plan: Plan, container_name: str, ports: list[Manifest], variables: Sequence[Manifest] = ()
+) -> Manifest:
     shared_memory = {"medium": "Memory", "sizeLimit": f"{image.SHARED_MEMORY_GIB}Gi"}
     volumes: dict[str, tuple[str, Manifest]] = {
         "repository": (config_map.MOUNT_PATH, config_map.volume_source(plan)),
@@ -23,11 +27,13 @@ def pod_spec(plan: Plan, container_name: str, ports: list[Manifest]) -> Manifest
     if plan.models_claim:
         claim = {"claimName": plan.models_claim, "readOnly": True}
         volumes["models"] = (image.MODELS_PATH, {"persistentVolumeClaim": claim})
+    env = [*variables, *_secret_variables(plan)]
     container = {
         "name": container_name,
         "image": plan.choices.image,
+        # No `command`: it would replace the image's entry point, which sets CUDA up.
         "args": image.serve_arguments(config_map.REPOSITORY_PATH),
-        **_key(plan.choices.key_secret),
+        **({"env": env} if env else {}),
         "ports": ports,
         "resources": _resources(plan),
         **_probes(),
@@ -50,9 +56,16 @@ def pod_spec(plan: Plan, container_name: str, ports: list[Manifest]) -> Manifest
     }
 
 
-def _key(secret: str | None) -> Manifest:
-    source = {"secretKeyRef": {"name": secret, "key": "api-key"}}
-    return {"env": [{"name": API_KEY_VARIABLE, "valueFrom": source}]} if secret else {}
+def _secret_variables(plan: Plan) -> list[Manifest]:
+    sources = {
+        API_KEY_VARIABLE: {"name": plan.choices.key_secret, "key": "api-key"},
+        image.HUB_TOKEN_VARIABLE: {"name": plan.choices.hf_secret, "key": "hf-token"},
+    }
+    return [
+        {"name": variable, "valueFrom": {"secretKeyRef": source}}
+        for variable, source in sources.items()
+        if source["name"]
+    ]
 
 
 def _resources(plan: Plan) -> Manifest:
@@ -71,7 +84,7 @@ def _probes() -> Mapping[str, Manifest]:
         }
 
     return {
-        "startupProbe": probe(image.READY_ROUTE, 5, patience=900),  # It downloads the weights.
+        "startupProbe": probe(image.READY_ROUTE, 5, patience=STARTUP_SECONDS),
         "readinessProbe": probe(image.READY_ROUTE, 2, patience=4),
         # `serve` restarts a failed Triton itself, and must be given the time.
         "livenessProbe": probe(image.LIVE_ROUTE, 10, patience=300),
