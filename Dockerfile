@@ -1,6 +1,9 @@
 ARG TRITON_IMAGE=nvcr.io/nvidia/tritonserver:26.09-py3
 FROM ${TRITON_IMAGE}
 
+# Our entry point calls this one, so a base image that lacks it should fail now.
+RUN test -x /opt/nvidia/nvidia_entrypoint.sh
+
 # Triton's Python backend uses the image's own Python, so the stages go into that.
 COPY pyproject.toml README.md LICENSE deploy/entrypoint.sh /tmp/tritonpipe/
 COPY backends_src /tmp/tritonpipe/backends_src
