@@ -1,6 +1,7 @@
 """A real Kubernetes control plane on loopback. It has no kubelet, so no container ever starts."""
 
 import json
+import os
 import secrets
 import shutil
 import socket
@@ -39,7 +40,9 @@ class Cluster:
         """Only ever this cluster: the user's own kubeconfig is not read."""
         ours = [f"--kubeconfig={self._config}", f"--cache-dir={self._folder / 'cache'}"]
         command = ["kubectl", *ours, "--request-timeout=30s", *arguments]
-        done = subprocess.run(command, input=input, capture_output=True, text=True)
+        # A cloud's kubectl is a wrapper, which may read the variable before it reads the flag.
+        env = os.environ | {"KUBECONFIG": str(self._config)}
+        done = subprocess.run(command, input=input, env=env, capture_output=True, text=True)
         assert done.returncode == 0 or not check, done.stderr
         return done
 
