@@ -8,7 +8,8 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.server import tritonpipe
-from tritonpipe.models.sources import models_root
+from tritonpipe.errors import ModelError
+from tritonpipe.models.sources import existing, models_root
 
 PROFILES = ("--profile=console", "--profile=prometheus")
 
@@ -57,6 +58,12 @@ def test_a_name_means_the_same_file_as_it_does_without_docker(monkeypatch, chose
     inside = Path(triton["environment"]["TRITONPIPE_MODELS"], name)
     [mount] = [v for v in triton["volumes"] if inside.is_relative_to(v["target"])]
     assert mount["source"] / inside.relative_to(mount["target"]) == models_root(ROOT) / name
+
+
+def test_weights_that_are_not_mounted_get_advice():
+    root = Path(services()["triton"]["environment"]["TRITONPIPE_MODELS"])
+    with pytest.raises(ModelError, match="Compose mounts only the weights/ folder"):
+        existing(root, "beside-the-spec.onnx")
 
 
 def test_the_hub_token_reaches_the_server_alone(monkeypatch):

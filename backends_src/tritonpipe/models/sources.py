@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tritonpipe.contract.image import MODELS_PATH
 from tritonpipe.contract.settings import Model
 from tritonpipe.errors import ModelError
 from tritonpipe.models import hub
@@ -69,9 +70,10 @@ def locate(model: Model, root: Path, *, weights: bool = False) -> Source:
 
 def existing(root: Path, name: str) -> Path:
     if not (root / name).exists():
+        in_image = "; Compose mounts only the weights/ folder" if root == Path(MODELS_PATH) else ""
         raise ModelError(
             f"{root / name} does not exist; local models are named from the spec's folder, "
-            f"or from {ROOT_VARIABLE} if that is set"
+            f"or from {ROOT_VARIABLE} if that is set{in_image}"
         )
     return root / name
 
