@@ -21,16 +21,16 @@ def test_a_pass_stays_on_the_gpu(small):
     specimen, keys = small
     if keys["model"].endswith(".onnx"):
         pytest.skip("ONNX Runtime does not run on torch's tensors")
-    elif keys["model"].endswith((".torchscript", ".pt2")):
-        run_export(specimen.folder, keys)
+    elif keys["model"].endswith(".pt2"):
+        run_export(specimen.folder / keys["model"])
     else:
         (detect if keys["task"] == "detection" else read)(specimen.folder, keys)
 
 
-def run_export(folder, keys):
-    """These files can't be read into fake tensors. The meta device is as strict about mixing."""
-    path, meta = folder / keys["model"], torch.device("meta")
-    program = open_program(Source(path.suffix[1:], path), meta)
+def run_export(path):
+    """torch.export's files can't be read into fake tensors. The meta device is as strict about mixing."""
+    meta = torch.device("meta")
+    program = open_program(Source("pt2", path), meta)
     [output] = program(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
     assert (output.device, output.shape) == (meta, (2, 84, 8400))
 

@@ -1,6 +1,7 @@
 """Tensors that claim to be on a GPU and hold no data. Mixing them with the CPU's raises."""
 
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from unittest.mock import patch
 
 import torch
@@ -24,6 +25,7 @@ def fake_cuda():
     with ExitStack() as stack:
         for module, name in _READERS_OF_WEIGHTS:
             stack.enter_context(patch.object(module, name, _on_real_tensors(getattr(module, name))))
+        stack.enter_context(patch("torch.jit.load", partial(_load_script, torch.jit.load)))
         stack.enter_context(patch.object(graphs, "_CudaRecorder", lambda: _run_once))
         stack.enter_context(patch.object(torch.nn.Module, "_apply", _apply))
         stack.enter_context(patch("torch.cuda.amp.common.amp_definitely_not_available", bool))
@@ -39,6 +41,10 @@ def _on_real_tensors(function):
     return call
 
 
+def _load_script(load, path, map_location, **options):
+    return _on_real_tensors(load)(path, **options).to(map_location)
+
+
 def _run_once(run):
     """Stands in for a capture. As there, a pass that reads a tensor's value raises."""
     return lambda: None, run()
@@ -48,5 +54,6 @@ def _apply(module, convert, recurse=True):
     """torch's own would write the fake values into the real tensors."""
     for part in module.modules():
         for tensors in (part._parameters, part._buffers):
-            tensors.update({k: convert(v.detach()) for k, v in tensors.items() if v is not None})
+            for name, tensor in list(tensors.items()):
+                tensors[name] = None if tensor is None else convert(tensor.detach())
     return module
