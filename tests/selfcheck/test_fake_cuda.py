@@ -28,7 +28,7 @@ def test_a_pass_stays_on_the_gpu(small):
 
 
 def run_export(path):
-    """torch.export's files can't be read into fake tensors. The meta device is as strict about mixing."""
+    """A .pt2 file can't be read into fake tensors. The meta device is as strict about mixing."""
     meta = torch.device("meta")
     program = open_program(Source("pt2", path), meta)
     [output] = program(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
