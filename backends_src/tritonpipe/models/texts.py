@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tritonpipe.contract.settings import Model
 from tritonpipe.errors import ModelError, blame
@@ -11,14 +11,16 @@ from tritonpipe.models.sources import config_labels, locate, read_json
 # These count positions from just after the padding id, which leaves them fewer.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
 
+Activation = Literal["softmax", "sigmoid", "none"]
+
 
 @dataclass(frozen=True)
 class TextCard:
     folder: Path
     labels: tuple[str, ...]
     max_tokens: int
-    sigmoid: bool
-    """Whether each label is scored on its own, rather than by a softmax over all."""
+    activation: Activation
+    """What turns a whole text's logits into its scores."""
     tokenizer_options: dict[str, Any]
 
 
@@ -39,6 +41,14 @@ def describe_text_model(settings: Model, root: Path, *, weights: bool = False) -
         source.path,
         labels,
         int(min(positions, options.get("model_max_length") or positions)),
-        len(labels) == 1 or config.get("problem_type") == "multi_label_classification",
+        _activation(config.get("problem_type"), len(labels)),
         {"model_type": model_type, **options},
     )
+
+
+def _activation(problem_type: str | None, label_count: int) -> Activation:
+    """The choice that transformers' text-classification pipeline makes."""
+    if problem_type == "regression":
+        return "none"
+    independent = problem_type == "multi_label_classification" or label_count == 1
+    return "sigmoid" if independent else "softmax"

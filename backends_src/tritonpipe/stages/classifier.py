@@ -8,6 +8,7 @@ from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import PREDICTIONS
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.text.rows import TokenRow, token_rows
+from tritonpipe.text.scores import check_finite_output
 
 
 class Classifier(Stage[list[TokenRow]]):
@@ -23,5 +24,7 @@ class Classifier(Stage[list[TokenRow]]):
         return token_rows(request.inputs, self._runner.limits)
 
     def run(self, jobs: Sequence[list[TokenRow]]) -> list[Reply]:
-        logits = iter(self._runner.logits([row for job in jobs for row in job]))
-        return [{PREDICTIONS.name: np.array([next(logits) for _ in job])} for job in jobs]
+        logits = np.array(self._runner.logits([row for job in jobs for row in job]))
+        check_finite_output(logits)
+        ends = np.cumsum([len(job) for job in jobs])
+        return [{PREDICTIONS.name: own} for own in np.split(logits, ends[:-1])]

@@ -7,7 +7,7 @@ from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.text.entities import find_entities
-from tritonpipe.text.scores import softmax
+from tritonpipe.text.scores import check_finite_input, softmax
 
 
 class Entities(SimpleStage):
@@ -16,6 +16,7 @@ class Entities(SimpleStage):
         self._tags = card.labels
 
     def answer(self, request: Request) -> Reply:
+        check_finite_input(t.TOKEN_PREDICTIONS.name, request[t.TOKEN_PREDICTIONS])
         columns = (t.TEXT, t.TOKEN_PREDICTIONS, t.OFFSETS, t.WANTED, t.TRUNCATED)
         found = []
         for [text], logits, offsets, own, [cut] in zip(*(request[c] for c in columns), strict=True):

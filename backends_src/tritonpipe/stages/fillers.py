@@ -6,6 +6,7 @@ from tritonpipe.contract.settings import Model
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
+from tritonpipe.text.scores import check_finite_input
 from tritonpipe.text.tokenizing import TextTokenizer
 
 
@@ -15,6 +16,7 @@ class Fillers(SimpleStage):
         self._tokenizer = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
 
     def answer(self, request: Request) -> Reply:
+        check_finite_input(t.FILLER_SCORES.name, request[t.FILLER_SCORES])
         columns = (t.FILLER_IDS, t.FILLER_SCORES, t.WANTED, t.TRUNCATED)
         found = []
         for ids, scores, gaps, [cut] in zip(*(request[c] for c in columns), strict=True):

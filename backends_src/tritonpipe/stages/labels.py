@@ -10,14 +10,14 @@ from tritonpipe.errors import InvalidInput
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
-from tritonpipe.text.scores import best_labels, sigmoid, softmax
+from tritonpipe.text.scores import ACTIVATIONS, best_labels, check_finite_input
 
 
 class Labels(SimpleStage):
     def __init__(self, context: Context) -> None:
         card = describe_text_model(Model.from_parameters(context.parameters), context.models_root)
         self._names = card.labels
-        self._scores = sigmoid if card.sigmoid else softmax
+        self._scores = ACTIVATIONS[card.activation]
 
     def answer(self, request: Request) -> Reply:
         count = TextOptions.read(request.parameters).top_labels
@@ -26,6 +26,7 @@ class Labels(SimpleStage):
             raise InvalidInput(
                 f"{PREDICTIONS.name}: expected {len(self._names)} logits, got {logits.shape[1]}"
             )
+        check_finite_input(PREDICTIONS.name, logits)
         results = [
             Classification(best_labels(scores, self._names, count), bool(truncated))
             for scores, [truncated] in zip(self._scores(logits), request[TRUNCATED], strict=True)

@@ -13,6 +13,7 @@ from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow, token_rows
+from tritonpipe.text.scores import check_finite_output
 
 # A filler in JSON takes as much room as this many logits.
 _LOGITS_PER_FILLER = 128
@@ -37,21 +38,25 @@ class TokenClassifier(Stage[Job]):
     def prepare(self, request: Request) -> Job:
         rows = token_rows(request.inputs, self._runner.limits, per_token=True)
         wanted = request.inputs.get(t.WANTED.name, np.ones(request[t.TOKEN_IDS].shape, bool))
-        ranked = request.asks_for(t.FILLER_IDS) or request.asks_for(t.FILLER_SCORES)
         top = TextOptions.read(request.parameters).top_labels
-        best = (
-            min(top, self._runner.classes) if ranked and self._settings.task == "fill-mask" else 1
-        )
+        fills = self._settings.task == "fill-mask"
+        ranked = fills and (request.asks_for(t.FILLER_IDS) or request.asks_for(t.FILLER_SCORES))
+        best = min(top, self._runner.classes) if ranked else 1
         question = Question(request.asks_for(t.TOKEN_PREDICTIONS), best)
 
         limit = self._settings.max_logits
         if question.logits and (count := wanted.size * self._runner.classes) > limit:
+            # Entities are made from the logits, so only a fill-mask caller can do without them.
+            way_out = f"ask for {t.TOKENS.name} alone" if fills else "raise max_logits"
             raise InvalidInput(
                 f"{t.TOKEN_PREDICTIONS.name} would hold {count} logits; the limit is {limit}. "
-                f"Send fewer texts, or ask for {t.TOKENS.name} alone"
+                f"Send fewer texts, or {way_out}"
             )
-        if len(wanted) * wanted.sum(axis=1).max() * best > limit // _LOGITS_PER_FILLER:
-            raise InvalidInput(f"parameter top_labels: {top} is too many for so many masks")
+        if ranked and len(wanted) * wanted.sum(axis=1).max() * best > limit // _LOGITS_PER_FILLER:
+            raise InvalidInput(
+                f"parameter top_labels: {top} is too many for so many masks; "
+                "lower it, or send fewer texts"
+            )
         return Job(rows, wanted, question)
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
@@ -60,6 +65,8 @@ class TokenClassifier(Stage[Job]):
         return [self._reply(job, [next(found) for _ in job.rows]) for job in jobs]
 
     def _reply(self, job: Job, items: list[Readout]) -> Reply:
+        for item in items:  # The scores tell of NaN even in logits that stayed on the device.
+            check_finite_output(item.best_scores if item.logits is None else item.logits)
         tokens = np.zeros(job.wanted.shape, np.int64)
         tokens[job.wanted] = np.concatenate([item.best_ids[:, 0] for item in items])
         reply = {

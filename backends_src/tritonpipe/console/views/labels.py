@@ -1,11 +1,11 @@
-"""A bar for each label's score."""
+"""A bar for each label's score, or a table of a regression model's values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tritonpipe.console.markup import Html, bar, joined, note, tag
+from tritonpipe.console.markup import Html, bar, joined, note, table, tag
 from tritonpipe.console.views.scene import Scene
 from tritonpipe.contract.tensors import Array
 
@@ -15,8 +15,8 @@ _SCORES_NAME = re.compile(r"prob|logit|score|predict|softmax", re.IGNORECASE)
 
 def draw_labels(scene: Scene, by_hand: bool) -> Html | None:
     if ours := scene.document("labels"):
-        scores = ((item["label"], item["score"]) for item in ours["labels"])
-        return joined([_bars(scores), truncation(scene)])
+        scores = [(item["label"], item["score"]) for item in ours["labels"]]
+        return joined([_bars_or_values(scores), truncation(scene)])
     if filled := scene.document("masks", "truncated"):
         masks = (
             joined([tag("h3", f"Mask {place}"), _bars((f["token"], f["score"]) for f in fillers)])
@@ -42,6 +42,8 @@ def truncation(scene: Scene) -> Html:
 def _from_vector(scene: Scene, name: str, values: Array) -> Html | None:
     if not np.isfinite(values).all():
         return None
+    if values.size == 1:  # The softmax of one value is 100%, whatever the value.
+        return _bars_or_values([(name, values[0])])
     source = name
     if values.min() < 0 or values.max() > 1:
         values = np.exp(values - values.max())
@@ -49,6 +51,13 @@ def _from_vector(scene: Scene, name: str, values: Array) -> Html | None:
     best = np.argsort(-values, kind="stable")[:_MOST_BARS]
     bars = _bars((scene.name(int(class_id)), values[class_id]) for class_id in best)
     return joined([bars, note(f"From {source}.")])
+
+
+def _bars_or_values(scores: Sequence[tuple[object, float]]) -> Html:
+    """Percentages suit probabilities only. A lone score may be a regression model's value."""
+    if len(scores) > 1 and all(0 <= score <= 1 for _, score in scores):
+        return _bars(scores)
+    return table(("label", "score>"), [(label, f"{score:.3f}") for label, score in scores])
 
 
 def _bars(scores: Iterable[tuple[object, float]]) -> Html:

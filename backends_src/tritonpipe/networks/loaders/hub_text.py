@@ -47,8 +47,9 @@ def load(
     per_token, own_pass = task != "text-classification", Bert.can_run(config)
     body: Forward
     if own_pass:
-        # Nobody has shown that BF16 keeps a per-token model's accuracy.
-        harmless: tuple[Precision, ...] = ("fp16",) if per_token else ("fp16", "bf16")
+        # Nobody has shown that BF16 keeps a per-token or a regression model's accuracy.
+        delicate = per_token or card.activation == "none"
+        harmless: tuple[Precision, ...] = ("fp16",) if delicate else ("fp16", "bf16")
         runtime = choose_runtime(device, settings, harmless, fuses=True)
         body = Bert(model, runtime, packed=not graphed, per_token=per_token)
         head = bert_head(model, task).to(device)
