@@ -1,6 +1,6 @@
 import pytest
 
-from tritonpipe.client.texts import Columns, read_table
+from tritonpipe.client.texts import Columns, read_table, read_texts
 from tritonpipe.errors import InvalidInput
 
 
@@ -39,8 +39,30 @@ def test_other_column_names_can_be_given(tmp_path):
         ("text,label\na,1\nb,", "line 3 has no label"),
         ("text,label\na,b,1", "line 2 has 3 values for 2 columns"),
         ('{"text": "a", "label": 1}\n[1]', "line 2 is not a JSON object"),
+        ('{"text": ["a", "b"], "label": 1}', 'line 1: expected one text in "text"'),
     ],
 )
 def test_a_bad_table_says_where(tmp_path, content, message):
     with pytest.raises(InvalidInput, match=message):
         table(tmp_path, content)
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.NDJSON", "t.json"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[{"text": "a"}, {"text": "b"}]', "but an array"),
+        ('[\n  {\n    "text": "a"\n  }\n]', "but an array"),
+        ('["id", "text", "label"]\n[1, "a", 0]', "but an array"),
+        ("[]", "but an array"),
+        ('"a"\n"b"', "not a JSON object"),
+    ],
+)
+def test_other_json_is_refused_as_json(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InvalidInput, match=f"line 1 .*{message}; expected JSON Lines"):
+        read_texts(tmp_path / name, Columns())
+
+
+def test_a_table_may_have_other_columns(tmp_path):
+    assert table(tmp_path, "id,text,label,source\n7,a,1,web") == [("a", "1")]

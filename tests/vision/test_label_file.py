@@ -54,3 +54,59 @@ def test_names_that_look_like_syntax_stay_names(names):
 def test_a_line_that_does_not_fit_is_refused_by_name(text, cause):
     with pytest.raises(InvalidInput, match=cause):
         parse_labels(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name,color\n0,person,red\n1,dog,blue",
+        "0,person,red\n1,dog,blue",
+        "0, person, red\n1, dog, blue",
+        "0,person,a note\n1,dog",
+        "0;person;0,5\n1;dog;0,25\n;;",
+        "0\tperson\t255\t0\t0\n1\tdog\t0\t1\t0",
+        '0,"person","tall, or not"\n1,"dog","a pet"',
+        "0,n00007846,person\n1,n02084071,dog",
+        "dog,1,#0000ff\nperson,0,#ff0000",
+        "supercategory,id,name\nanimal,1,dog\nhuman,0,person",
+        "index,mid,display_name\n0,/m/01g317,person\n1,/m/0bt9lr,dog",
+        ",Class ID,Class Name\n0,1,dog\n1,0,person",
+        "sep=;\nlabel;class;count\n0;person;12\n1;dog;1",
+        "name,r,g,b\nperson,220,20,60\ndog,119,11,32",
+        "name,color\nperson,red\ndog,blue",
+    ],
+)
+def test_other_columns_are_left_out(text):
+    assert parse_labels(text) == ("person", "dog")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,tench, Tinca tinca\n1,hen",
+        "0, tench, Tinca tinca\n1, hen",
+        "0: tench, Tinca tinca\n1: hen",
+        "id,name\n0,tench, Tinca tinca\n1,hen",
+        "tench, Tinca tinca,0\nhen,1",
+        '0,"tench, Tinca tinca",fish\n1,hen,bird',
+    ],
+)
+def test_a_comma_in_a_name_starts_no_column(text):
+    assert parse_labels(text) == ("tench, Tinca tinca", "hen")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,1,person\n1,2,dog", "header line"),
+        ("0,animal,cat\n1,animal,dog", "header line"),
+        ("void,0,0,0\nperson,220,20,60", "header line"),
+        ("id,colour,thing\n0,red,person\n1,blue,dog", "header line"),
+        ("id,name,color\n0,a,red\n1,,blue", '"1,,blue"'),
+        ("id,name,color\n0,a,b,red\n1,c,blue", "4 values for 3 columns"),
+        ("My classes\n0,a,red\n1,b,blue\n2,c,green", '"My classes"'),
+    ],
+)
+def test_a_table_whose_columns_are_in_doubt_is_refused(text, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        parse_labels(text)

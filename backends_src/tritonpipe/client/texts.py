@@ -3,14 +3,18 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.textfile import read_text, stream_codec
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE_SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES)
+_JSON_START = re.compile(r'\s*(\{|\[\s*[\[{"])')
 
 _TEXT_NAMES = ("text", "sentence", "sentence1", "review", "content", "query", "premise")
 _PAIR_NAMES = ("text_pair", "sentence2", "passage", "hypothesis")
@@ -56,14 +60,15 @@ def read_table(path: Path, columns: Columns, *, labelled: bool) -> list[Example]
     text_names = (_key(columns.text),) if columns.text else _TEXT_NAMES
     label_names = (_key(columns.label),) if columns.label else _LABEL_NAMES
     with blame(str(path)):
-        is_json = content.lstrip().startswith("{")
         examples = []
-        for line, record in _json_lines(content) if is_json else _rows(content, text_names):
-            text, label = _value(record, text_names), _value(record, label_names)
+        for line, record in _records(content, path.suffix.lower(), text_names):
+            with blame(f"line {line}"):
+                text, pair = _text(record, text_names), _text(record, _PAIR_NAMES)
+            label = _value(record, label_names)
             if text is None or (labelled and not (label and label.strip())):
                 kind, names = ("text", text_names) if text is None else ("label", label_names)
                 raise InvalidInput(f"line {line} has no {kind}; {_advice(kind, names)}")
-            examples.append(Example(line, text, _value(record, _PAIR_NAMES) or "", label))
+            examples.append(Example(line, text, pair or "", label))
         if not examples:
             raise InvalidInput("there are no texts in it")
         return examples
@@ -81,18 +86,38 @@ def _value(record: dict[str, object], names: Sequence[str]) -> str | None:
     return next((str(record[name]) for name in names if record.get(name) is not None), None)
 
 
-def _json_lines(content: str) -> Iterator[Record]:
-    for number, line in enumerate(content.split("\n"), 1):
+def _text(record: dict[str, object], names: Sequence[str]) -> str | None:
+    name = next((name for name in names if record.get(name) is not None), None)
+    if name and isinstance(record[name], list | dict):
+        raise InvalidInput(f"expected one text in {quoted(name)}, got {quoted(record[name])}")
+    return _value(record, names)
+
+
+def _records(content: str, suffix: str, text_names: Sequence[str]) -> Iterator[Record]:
+    """The content says whether it is JSON or a table. If it is neither, the suffix does."""
+    lines = content.split("\n")
+    if not _JSON_START.match(content):
+        if header := _find_header(lines, text_names):
+            return _rows(lines, *header)
+        if suffix not in _JSON_SUFFIXES:
+            raise InvalidInput(f"it has no header line; {_advice('text', text_names)}")
+    return _json_lines(lines)
+
+
+def _json_lines(lines: list[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
         try:
             if line.strip():
                 yield number, {_key(name): value for name, value in json.loads(line).items()}
-        except (ValueError, AttributeError):
-            raise InvalidInput(f"line {number} is not a JSON object") from None
+        except (ValueError, AttributeError, RecursionError):
+            is_array = line.lstrip().startswith("[")
+            raise InvalidInput(
+                f"line {number} is not a JSON object{' but an array' if is_array else ''}; "
+                'expected JSON Lines, with one object such as {"text": "Good."} on each line'
+            ) from None
 
 
-def _rows(content: str, text_names: Sequence[str]) -> Iterator[Record]:
-    lines = content.split("\n")
-    start, delimiter, header = _find_header(lines, text_names)
+def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> Iterator[Record]:
     for number, cells in _cells(lines[start + 1 :], delimiter, len(header)):
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InvalidInput(
@@ -103,7 +128,7 @@ def _rows(content: str, text_names: Sequence[str]) -> Iterator[Record]:
             yield start + 1 + number, dict(zip(header, cells, strict=False))
 
 
-def _find_header(lines: list[str], text_names: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], text_names: Sequence[str]) -> tuple[int, str, list[str]] | None:
     """The first line that names a text column; a title or `sep=;` may stand above it."""
     for start, line in enumerate(lines[:50]):
         splits = {mark: next(csv.reader([line[:10000]], delimiter=mark), []) for mark in "\t,;|"}
@@ -111,7 +136,7 @@ def _find_header(lines: list[str], text_names: Sequence[str]) -> tuple[int, str,
         header = [_key(name.strip().strip('"')) for name in splits[delimiter]]
         if any(name in text_names for name in header):
             return start, delimiter, header
-    raise InvalidInput(f"it has no header line; {_advice('text', text_names)}")
+    return None
 
 
 def _cells(lines: list[str], delimiter: str, width: int) -> list[tuple[int, list[str]]]:
@@ -123,9 +148,9 @@ def _cells(lines: list[str], delimiter: str, width: int) -> list[tuple[int, list
         len(cells) == width for _, cells in plain if any(cells)
     )
     try:
-        quoted = [(reader.line_num, cells) for cells in reader]
+        parsed = [(reader.line_num, cells) for cells in reader]
     except csv.Error as error:
         if delimiter == "\t":
             return plain
         raise InvalidInput(f"a quote is not closed, {reader.line_num} lines in: {error}") from None
-    return plain if may_be_plain and len(quoted) < len(plain) else quoted
+    return plain if may_be_plain and len(parsed) < len(plain) else parsed

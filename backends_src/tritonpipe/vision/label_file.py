@@ -9,6 +9,7 @@ import yaml
 from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput, gist
 from tritonpipe.vision.coco import COCO80, COCO91, UNUSED
+from tritonpipe.vision.label_table import table_labels
 
 BUILT_IN = {"coco80": COCO80, "coco91": COCO91}
 
@@ -25,7 +26,7 @@ _ITEM_FIELD = re.compile(r"""(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))""")
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
-    """Names by class id, from one name a line, `id name` lines, JSON, YAML or a TF label map."""
+    """Names by class id, from lines of names or `id name`, a table, JSON, YAML or a label map."""
     text = _COMMENT.sub("", text)
     if text.lstrip().startswith("```"):
         raise InvalidInput("it starts with a Markdown fence; remove the lines with ```")
@@ -39,6 +40,8 @@ def parse_labels(text: str) -> tuple[str, ...]:
 
 
 def _lines(text: str) -> tuple[str, ...]:
+    if pairs := table_labels(text.split("\n")):
+        return _by_id(pairs)
     lines = [name for line in text.split("\n") if (name := line.strip())]
     rows = [line for line in lines if not _HEADER.fullmatch(line)]
     if not rows:
