@@ -33,14 +33,15 @@ def command(
     scores: coco_eval.DetectionScores | text_eval.ClassificationScores
     if annotations and images and not file:
         truth = coco_eval.Annotations.read(annotations)
+        listed = len(truth.images)
+        truth = _with_pictures(truth, images, failed)
         paths = [images / image.file_name for image in truth.images]
-        if not any(path.exists() for path in paths):
-            raise InvalidInput(f"{images} holds none of the pictures, such as {paths[0].name}")
         with connect(DETECTOR, url, spec, model, api_key) as (client, name):
             found = client.detect_many(paths, model=name, **coco_eval.OPTIONS)
             scores = coco_eval.score_detections(truth, _tracked(found, paths, failed))
     elif file and not (annotations or images):
         examples = read_table(file, Columns(text_column, label_column), labelled=True)
+        listed = len(examples)
         with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
             labels = text_eval.model_labels(client, name)
             with blame(str(file)):
@@ -58,7 +59,26 @@ def command(
     else:
         _show_accuracy(scores)
     if failed:
+        noun = "pictures" if annotations else "texts"
+        complain(f"these figures are for only {listed - len(failed)} of the {listed} {noun}")
         raise Exit(1)
+
+
+def _with_pictures(
+    truth: coco_eval.Annotations, folder: Path, failed: list[str]
+) -> coco_eval.Annotations:
+    """Less the images whose files are not in `folder`. Their names are added to `failed`."""
+    present = []
+    for image in truth.images:
+        if (folder / image.file_name).exists():
+            present.append(image)
+        else:
+            failed.append(image.file_name)
+    if not present:
+        raise InvalidInput(f"{folder} holds none of the pictures, such as {Path(failed[0]).name}")
+    if failed:
+        complain(f"{folder} lacks {len(failed)} of the pictures, such as {failed[0]}")
+    return truth.model_copy(update={"images": present})
 
 
 def _tracked(

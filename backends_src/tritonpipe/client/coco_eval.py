@@ -3,21 +3,25 @@
 import contextlib
 import io
 import json
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from tritonpipe.client.client import DetectOptions
 from tritonpipe.contract.results import Detections
-from tritonpipe.contract.values import explain
+from tritonpipe.contract.values import explain, quoted
 from tritonpipe.errors import InvalidInput, needs_extra
 from tritonpipe.textfile import read_text
 from tritonpipe.vision.labels import name_key
 
 OPTIONS: DetectOptions = {"score_threshold": 0, "top_k": 100}
+
+# pycocotools leaves out a true box with a negative area, and matches one with NaN to anything.
+_Extent = Annotated[FiniteFloat, Field(ge=0)]
 
 
 class _Image(BaseModel):
@@ -33,8 +37,8 @@ class _Category(BaseModel):
 class _Annotation(BaseModel):
     image_id: int | str
     category_id: int
-    bbox: tuple[float, float, float, float]
-    area: float | None = None
+    bbox: tuple[FiniteFloat, FiniteFloat, _Extent, _Extent]
+    area: _Extent | None = None
     iscrowd: int = 0
 
 
@@ -57,6 +61,9 @@ class Annotations(BaseModel):
             raise InvalidInput(f"{path}: not valid JSON: {error}") from None
         if not annotations.images or not annotations.annotations:
             raise InvalidInput(f"{path}: there are no images or no boxes in it")
+        [(image_id, count)] = Counter(image.id for image in annotations.images).most_common(1)
+        if count > 1:
+            raise InvalidInput(f"{path}: {count} images have the id {quoted(image_id)}")
         return annotations
 
 
@@ -65,6 +72,7 @@ class DetectionScores:
     """Fractions of 1. None where no true box has that size."""
 
     images: int
+    """How many pictures were scored."""
     ap: float | None
     ap50: float | None
     ap75: float | None
@@ -76,23 +84,26 @@ class DetectionScores:
 
 
 def score_detections(truth: Annotations, results: Iterable[Detections | None]) -> DetectionScores:
-    """`results` follow `truth.images`. A picture that failed, None, counts as nothing found."""
+    """`results` follow `truth.images`. A picture that failed, None, is left out with its boxes."""
     with needs_extra("eval"):
         from pycocotools.cocoeval import COCOeval
 
     categories = {name_key(category.name): category.id for category in truth.categories}
-    numbers = {image.id: number for number, image in enumerate(truth.images)}
+    numbers: dict[int | str, int] = {}
     found, unmatched = [], set()
-    for number, result in enumerate(results):
-        for detection in result.detections if result else ():
+    for number, (image, result) in enumerate(zip(truth.images, results, strict=True)):
+        if result is None:
+            continue
+        numbers[image.id] = number
+        for detection in result.detections:
             x1, y1, x2, y2 = detection.box
             if (category := categories.get(name_key(detection.label))) is None:
                 unmatched.add(detection.label)
             else:
-                box = _Annotation(
-                    image_id=number, category_id=category, bbox=(x1, y1, x2 - x1, y2 - y1)
-                )
-                found.append(box.model_dump(mode="json") | {"score": detection.score})
+                box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": None, "score": detection.score}
+                found.append(box | {"image_id": number, "category_id": category})
+    if not numbers:
+        raise InvalidInput("every picture failed, so there is no AP")
     if unmatched and not found:
         raise InvalidInput(
             f"none of the detector's labels ({', '.join(sorted(unmatched)[:5])}…) is a class of "

@@ -20,6 +20,7 @@ _ALL = 2**30
 @dataclass(frozen=True)
 class ClassificationScores:
     total: int
+    """How many texts were scored."""
     correct: int
     accuracy: float
     labels: list[str]
@@ -37,7 +38,11 @@ def model_labels(client: Client, model: str) -> list[str]:
         t.TRUNCATED.name: np.array([[False]]),
     }
     reply = client.infer(f"{model}_labels", inputs, {"top_labels": _ALL})
-    return [entry.label for entry in Classification.from_json(reply[t.RESULT.name][0, 0]).labels]
+    ranked = Classification.from_json(reply[t.RESULT.name][0, 0]).labels
+    # Only a regression model answers a negative logit with a negative score.
+    if count == 1 or ranked[-1].score < 0:
+        raise InvalidInput(f"{model} scores a text and chooses no label, so it has no accuracy")
+    return [entry.label for entry in ranked]
 
 
 def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
@@ -59,12 +64,12 @@ def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
 def score_classifications(
     labels: list[str], truth: Sequence[int], results: Iterable[TextResult | None]
 ) -> ClassificationScores:
-    """A text that failed, None, counts as wrong and is left out of the matrix."""
+    """A text that failed, None, is left out."""
     confusion = np.zeros((len(labels), len(labels)), int)
     for true_id, result in zip(truth, results, strict=True):
         if isinstance(result, Classification):
             confusion[true_id, labels.index(result.label)] += 1
-    correct = int(confusion.trace())
-    return ClassificationScores(
-        len(truth), correct, correct / len(truth), labels, confusion.tolist()
-    )
+    total, correct = int(confusion.sum()), int(confusion.trace())
+    if not total:
+        raise InvalidInput("every text failed, so there is no accuracy")
+    return ClassificationScores(total, correct, correct / total, labels, confusion.tolist())
