@@ -1,9 +1,16 @@
 """Models on the Hugging Face hub. The cache comes first, so a fetched model needs no network."""
 
+import io
+from collections.abc import Callable
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from tritonpipe.errors import ModelError, gist, needs_extra
+
+OnBytes = Callable[[int], None]
+"""Is told how many more bytes have arrived."""
 
 # No Python files, so a model's remote code never reaches the disk.
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
@@ -12,35 +19,22 @@ _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _FRONT_ENDS = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
 
 
-def snapshot(repo_id: str, revision: str | None, *, weights: bool) -> Path:
-    """A local folder with the model's small files, and its weights if asked."""
-    with needs_extra("stages"):
-        from huggingface_hub import snapshot_download
-
-    def get(patterns: list[str], cached_only: bool = False) -> Path:
-        folder = snapshot_download(
-            repo_id,
-            revision=revision,
-            allow_patterns=patterns,
-            ignore_patterns=["*/*"],
-            local_files_only=cached_only,
-        )
-        return Path(folder)
-
-    cached = None
-    with suppress(OSError, ValueError):
-        folder = get(_SMALL_FILES, cached_only=True)
-        if (folder / "config.json").exists() and (not weights or _has_weights(folder)):
-            cached = folder
-    # Other programs share the cache, and may have taken the weights without the tokenizer.
-    if cached and any(any(cached.glob(pattern)) for pattern in _FRONT_ENDS):
+def snapshot(
+    repo_id: str, revision: str | None, *, weights: bool, on_bytes: OnBytes = lambda count: None
+) -> Path:
+    """A local folder with the model's small files, and its weights if asked. Prints no bar."""
+    cached = _cached(repo_id, revision, weights)
+    if cached and _has_front_end(cached):
         return cached
 
+    def get(*patterns: str) -> Path:
+        return Path(_download(repo_id, revision, *patterns, tqdm_class=_meter(on_bytes)))
+
     try:
-        folder = get(_SMALL_FILES)
+        folder = get()
         for pattern in _WEIGHT_FILES:
             if weights and not _has_weights(folder):
-                folder = get([*_SMALL_FILES, pattern])
+                folder = get(pattern)
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         if cached:
             return cached
@@ -50,6 +44,71 @@ def snapshot(repo_id: str, revision: str | None, *, weights: bool) -> Path:
     if not (folder / "config.json").exists() or (weights and not _has_weights(folder)):
         raise ModelError("the hub has no transformers config and weights under that name")
     return folder
+
+
+def missing_bytes(repo_id: str, revision: str | None) -> int:
+    """How much a `snapshot` with weights would download; 0 for a cached one, or if nobody says."""
+    if _cached(repo_id, revision, weights=True):
+        return 0
+    try:
+        files = _download(
+            repo_id, revision, *_WEIGHT_FILES, dry_run=True, tqdm_class=_meter(lambda count: None)
+        )
+    except Exception:  # `snapshot` meets the same error, and reports it.
+        return 0
+    offered = (p for p in _WEIGHT_FILES if any(fnmatch(file.filename, p) for file in files))
+    wanted = [*_SMALL_FILES, next(offered, "")]
+    return sum(
+        file.file_size or 0
+        for file in files
+        if file.will_download and any(fnmatch(file.filename, pattern) for pattern in wanted)
+    )
+
+
+def _download(repo_id: str, revision: str | None, *patterns: str, **options: Any) -> Any:
+    """The hub's `snapshot_download`, of the small files and those that match `patterns`."""
+    with needs_extra("stages"):
+        from huggingface_hub import snapshot_download
+
+    allowed = [*_SMALL_FILES, *patterns]
+    return snapshot_download(
+        repo_id, revision=revision, allow_patterns=allowed, ignore_patterns=["*/*"], **options
+    )
+
+
+def _cached(repo_id: str, revision: str | None, weights: bool) -> Path | None:
+    with suppress(OSError, ValueError):
+        folder = Path(_download(repo_id, revision, local_files_only=True))
+        if (folder / "config.json").exists() and (not weights or _has_weights(folder)):
+            return folder
+    return None
+
+
+def _meter(on_bytes: OnBytes) -> type:
+    """A tqdm class for one download, which draws nothing and passes on the count of bytes."""
+    from tqdm import tqdm
+
+    reported = 0
+
+    class Meter(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: float | None = 1) -> None:
+            nonlocal reported
+            with self.get_lock():
+                super().update(n)
+                # The hub counts bytes twice: as they are received, and as they are written.
+                if self.unit == "B" and self.n > reported:
+                    on_bytes(int(self.n) - reported)
+                    reported = int(self.n)
+
+    return Meter
+
+
+def _has_front_end(folder: Path) -> bool:
+    """Other programs share the cache, and may have taken the weights without the tokenizer."""
+    return any(any(folder.glob(pattern)) for pattern in _FRONT_ENDS)
 
 
 def _has_weights(folder: Path) -> bool:

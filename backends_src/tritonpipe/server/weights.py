@@ -1,11 +1,17 @@
 """Fetches the weights of a repository's networks, and finds what is wrong before Triton starts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
 
 from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
 from tritonpipe.errors import blame
+from tritonpipe.models import hub
 from tritonpipe.models.detectors import describe_detector
+from tritonpipe.models.sources import TORCHVISION, is_local
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.models.torchvision_zoo import state_dict_file
 from tritonpipe.repository.reading import StoredModel
@@ -13,6 +19,8 @@ from tritonpipe.repository.reading import StoredModel
 
 def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
     """Where each network's files are, by the name that its settings give it."""
+    models = list(models)
+    _download_from_hub(models, root)
     places = {}
     for model in models:
         settings = model.settings()
@@ -25,3 +33,29 @@ def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
                 if source.kind == "torchvision":
                     places[settings.model] = state_dict_file(source, settings.weights, root)
     return places
+
+
+def _download_from_hub(models: Sequence[StoredModel], root: Path) -> None:
+    """All that the cache lacks, under one progress bar on stderr."""
+    owners = {
+        (settings.model, settings.revision): model.name
+        for model in models
+        if isinstance(settings := model.settings(), ClassifierSettings | DetectorNetwork)
+        and not (settings.model.startswith(TORCHVISION) or is_local(settings.model, root))
+    }
+    sizes = {}
+    for (repo_id, revision), owner in owners.items():
+        with blame(f"{owner}: {repo_id}"):
+            if size := hub.missing_bytes(repo_id, revision):
+                sizes[repo_id, revision] = size
+    if not sizes:
+        return
+    total = sum(sizes.values())
+    columns = (BarColumn(), DownloadColumn(), TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress("Downloading weights", *columns, console=console, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total)
+        for repo_id, revision in sizes:
+            with blame(f"{owners[repo_id, revision]}: {repo_id}"):
+                hub.snapshot(repo_id, revision, weights=True, on_bytes=partial(bar.advance, task))
+        bar.update(task, completed=total)
