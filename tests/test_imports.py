@@ -52,3 +52,23 @@ def test_importing_a_package_leaves_the_heavy_libraries_alone(package, absent):
     wanted = ", ".join(module for module in modules if not module.endswith(".backend"))
     code = f"import sys, {wanted}; print([name for name in {absent} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+WITHOUT_UNIX = """
+import importlib, os, pkgutil, signal, sys
+
+for name in ("fcntl", "resource", "pwd", "grp", "termios", "tty", "pty"):
+    sys.modules[name] = None  # Importing it now fails, as on Windows.
+del signal.SIGHUP, signal.SIGKILL, os.killpg, os.sched_getaffinity
+
+import tritonpipe.client
+
+for module in pkgutil.walk_packages(tritonpipe.client.__path__, "tritonpipe.client."):
+    importlib.import_module(module.name)
+for command in ("detect", "classify", "video", "stream", "eval", "bench", "console"):
+    importlib.import_module(f"tritonpipe.cli.{command}")
+"""
+
+
+def test_the_client_and_its_commands_need_nothing_that_windows_lacks():
+    subprocess.run([sys.executable, "-c", WITHOUT_UNIX], check=True)

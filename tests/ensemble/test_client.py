@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support.pictures import CAT, COFFEE, rgb
+from tests.support.pictures import CAT, COFFEE, encoded, rgb
 from tests.support.server import tritonpipe
 from tritonpipe import Client, InvalidInput, ServerError, Unavailable
 from tritonpipe.server.addresses import ANY_FREE_PORTS
@@ -44,6 +44,33 @@ def test_no_server_is_unavailable(scheme):
         assert not client.ready()
         with pytest.raises(Unavailable, match="no answer from"):
             client.classify("text")
+
+
+def test_a_file_in_a_plain_numpy_array_keeps_its_trailing_zeros(client):
+    black = encoded(np.zeros((8, 12, 3), np.uint8), "BMP")
+    reply = client.infer("quick", {"IMAGE": np.array([[black]])})
+    assert json.loads(reply["DETECTIONS"][0, 0])["width"] == 12
+    with pytest.raises(InvalidInput, match="dtype=object"):
+        client.infer("quick", {"IMAGE": np.array([[black], [CAT.read_bytes()]])})
+
+
+def test_a_grpc_url_may_name_the_pipeline(server):
+    with Client(f"grpc://{server.grpc}/quick") as client:
+        assert client.detect(CAT) == client.detect(CAT, model="quick")
+        assert client.classify("Superb!", model="sentiment").label == "POSITIVE"
+    done = tritonpipe("detect", CAT, "--url", f"grpc://{server.grpc}/quik")
+    assert (done.returncode, 'did you mean "quick"' in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"), [("http", "grpc"), ("grpc", "http"), ("https", "http"), ("https", "grpc")]
+)
+def test_the_wrong_scheme_for_a_port_is_told_the_right_one(server, wrong, right):
+    address = getattr(server, right)
+    with Client(f"{wrong}://{address}", retry_for=0) as client, pytest.raises(Unavailable) as error:
+        client.classify("text")
+    assert str(error.value).endswith(f"; use {right}://{address}")
+    assert str(error.value).isprintable()
 
 
 def json_lines(done):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Exit, Option
 
-from tritonpipe.cli.connection import CLASSIFIER, DETECTOR, Need, connect
+from tritonpipe.cli.connection import asked_pipeline, connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table
 from tritonpipe.client.bench.load import Call, Timing, at_rate, with_clients
@@ -13,11 +13,12 @@ from tritonpipe.client.bench.report import Report, measure
 from tritonpipe.client.bench.workload import INPUTS, workload
 from tritonpipe.client.client import Client
 from tritonpipe.client.pictures import find_pictures
+from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind
 from tritonpipe.client.texts import Columns, read_texts
 from tritonpipe.errors import InvalidInput
 
 
-class _AnyPipeline(Need):
+class _AnyPipeline(PipelineKind):
     def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
         return inputs <= INPUTS
 
@@ -47,12 +48,12 @@ def command(
     texts = [(e.text, e.pair) for e in read_texts(file, Columns(text_column))] if file else []
     if file and not texts:
         raise InvalidInput(f"{file}: there are no texts in it")
-    need = CLASSIFIER if file and not images else DETECTOR
-    need = _AnyPipeline(**vars(need)) if model else need
+    kind = CLASSIFIER if file and not images else DETECTOR
+    kind = _AnyPipeline(**vars(kind)) if asked_pipeline(model, url) else kind
 
     reports: dict[str, Report] = {}
     with (
-        connect(need, url, spec, model, api_key) as (found, name),
+        connect(kind, url, spec, model, api_key) as (found, name),
         Client(found.url, api_key=api_key, retry_for=0) as client,  # A retry would hide an error.
     ):
         call = workload(client, name, photos, texts)

@@ -5,12 +5,13 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from tritonpipe.cli.connection import CLASSIFIER, connect
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.results import show_text_result
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
 from tritonpipe.client.ordering import in_order
+from tritonpipe.client.pipelines import CLASSIFIER
 from tritonpipe.client.texts import Columns, Example, read_lines, read_texts
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError

@@ -4,12 +4,13 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 from tritonpipe.cli import detection_flags as rule
-from tritonpipe.cli.connection import DETECTOR, connect
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.results import show_detections
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import each
 from tritonpipe.client.pictures import annotated_paths, find_pictures, save_annotated
+from tritonpipe.client.pipelines import DETECTOR
 from tritonpipe.contract.results import Detections
 from tritonpipe.errors import TritonpipeError
 

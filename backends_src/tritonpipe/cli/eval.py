@@ -4,10 +4,11 @@ from typing import Annotated, TypeVar
 
 from typer import BadParameter, Exit, Option
 
-from tritonpipe.cli.connection import CLASSIFIER, DETECTOR, connect
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table, with_progress
 from tritonpipe.client import coco_eval, text_eval
+from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR
 from tritonpipe.client.texts import Columns, read_table
 from tritonpipe.errors import InvalidInput, TritonpipeError, blame
 

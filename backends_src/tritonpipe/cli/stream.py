@@ -1,14 +1,14 @@
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tritonpipe.cli.connection import CLASSIFIER, connect
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import drop_stdout
 from tritonpipe.client.client import Client
+from tritonpipe.client.pipelines import CLASSIFIER
 from tritonpipe.client.stream.dialects import DIALECTS, DialectName
 from tritonpipe.client.stream.intake import Intake
 from tritonpipe.client.stream.session import Session
@@ -29,8 +29,8 @@ def command(
     spec: SpecFile = None,
 ) -> None:
     """Answer token requests from another program, in order, on stdout."""
-    named = source and source != Path("-")
-    intake = Intake(os.open(str(source), os.O_RDONLY) if named else sys.stdin.fileno())
+    file = source.open("rb") if source and source != Path("-") else sys.stdin
+    intake = Intake(file.fileno())
     with (
         connect(CLASSIFIER, url, spec, model, api_key) as (found, name),
         Client(found.url, api_key=api_key, retry_for=_RETRY_SECONDS) as client,

@@ -5,10 +5,11 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from tritonpipe.cli import detection_flags as rule
-from tritonpipe.cli.connection import DETECTOR, connect
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import err, print_json, printable, say, with_progress
 from tritonpipe.cli.terminal import out as stdout
+from tritonpipe.client.pipelines import DETECTOR
 from tritonpipe.client.video.job import Job
 from tritonpipe.client.video.tally import Tally
 from tritonpipe.errors import needs_extra

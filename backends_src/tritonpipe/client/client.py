@@ -2,13 +2,22 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
-from urllib.parse import urlsplit
 
-import numpy as np
-
+from tritonpipe.client.address import Address
+from tritonpipe.client.inputs import (
+    USE_OBJECTS,
+    Image,
+    Text,
+    check_several,
+    exact_array,
+    image_inputs,
+    may_have_lost_zeros,
+    text_inputs,
+)
+from tritonpipe.client.inputs import cell as cell
 from tritonpipe.client.ordering import in_order
+from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind, pixels_model
 from tritonpipe.client.retrying import Retrying
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.client.video.job import Job, VideoFrame
@@ -16,16 +25,10 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Detections, TextResult, text_result
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable, needs_extra
+from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable, needs_extra
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-DEFAULT_DETECTOR = "objects"
-DEFAULT_CLASSIFIER = "sentiment"
-
-Image = str | os.PathLike[str] | bytes | Array
-"""A file's path, its bytes, or RGB pixels as uint8 [H,W,3]."""
-Text = str | tuple[str, str]
-"""One text, or a pair."""
+DEFAULT_DETECTOR, DEFAULT_CLASSIFIER = DETECTOR.usual, CLASSIFIER.usual
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,6 +54,9 @@ class Client:
 
     A call that finds the server busy or gone is tried again for `retry_for` seconds; 0 turns that
     off. The default is 30, or 2 until the server has first answered.
+
+    A call with no `model` goes to the NAME of a `grpc://host:port/NAME`, or else to the server's
+    only pipeline of the right kind. Of several, it takes `objects` or `sentiment`.
     """
 
     def __init__(
@@ -61,9 +67,11 @@ class Client:
         api_key: str | None = None,
         retry_for: float | None = None,
     ) -> None:
-        self.url = url if "://" in url else f"http://{url}"
-        transport = _transport(self.url, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
-        self._transport = Retrying(transport, retry_for, timeout)
+        self._address = address = Address.parse(url)
+        self.url = address.url
+        transport = _transport(address, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
+        self._transport = Retrying(transport, retry_for, timeout, address)
+        self._defaults: dict[PipelineKind, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -75,16 +83,10 @@ class Client:
         self._transport.close()
 
     def detect(
-        self, image: Image, *, model: str = DEFAULT_DETECTOR, **options: Unpack[DetectOptions]
+        self, image: Image, *, model: str | None = None, **options: Unpack[DetectOptions]
     ) -> Detections:
-        if isinstance(image, np.ndarray):
-            if image.dtype != np.uint8 or image.shape[2:] != (3,):
-                raise InvalidInput(
-                    f"expected RGB pixels as uint8 [H, W, 3], got {image.dtype} {list(image.shape)}"
-                )
-            model, inputs = f"{model}_pixels", {t.PIXELS.name: image[None]}
-        else:
-            inputs = {t.IMAGE.name: cell(image if isinstance(image, bytes) else _read(image))}
+        inputs, model = image_inputs(image), self.pipeline(DETECTOR, model)
+        model = pixels_model(model) if t.PIXELS.name in inputs else model
         reply = self.infer(model, inputs, options, outputs=[t.DETECTIONS.name])
         return Detections.from_json(reply[t.DETECTIONS.name][0, 0])
 
@@ -92,18 +94,19 @@ class Client:
         self,
         images: Iterable[Image],
         *,
-        model: str = DEFAULT_DETECTOR,
+        model: str | None = None,
         in_flight: int = 8,
         **options: Unpack[DetectOptions],
     ) -> Iterator[Detections | TritonpipeError]:
         """Results in order. A picture that fails gives its error in its place."""
+        check_several(images, "detect")
         return each(lambda image: self.detect(image, model=model, **options), images, in_flight)
 
     def video(
         self,
         source: str | os.PathLike[str],
         *,
-        model: str = DEFAULT_DETECTOR,
+        model: str | None = None,
         out: str | os.PathLike[str] | None = None,
         every: int = 1,
         limit: int | None = None,
@@ -119,25 +122,25 @@ class Client:
         return run(self, model, options, Job(source, out, every, limit, count, reconnect, show))
 
     def classify(
-        self, text: Text, *, model: str = DEFAULT_CLASSIFIER, **options: Unpack[ClassifyOptions]
+        self, text: Text, *, model: str | None = None, **options: Unpack[ClassifyOptions]
     ) -> TextResult:
         """Labels, entities or fillers, as the pipeline's task has it."""
-        parts = (text,) if isinstance(text, str) else text
-        # What is not valid Unicode goes as it is, for the server to refuse by name.
-        cells = (cell(part.encode(errors="surrogatepass")) for part in parts)
-        inputs = {tensor.name: value for tensor, value in zip(t.TEXTS, cells, strict=False)}
-        reply = self.infer(model, inputs, options, outputs=[t.RESULT.name])
+        inputs = text_inputs(text)
+        reply = self.infer(
+            self.pipeline(CLASSIFIER, model), inputs, options, outputs=[t.RESULT.name]
+        )
         return text_result(reply[t.RESULT.name][0, 0])
 
     def classify_many(
         self,
         texts: Iterable[Text],
         *,
-        model: str = DEFAULT_CLASSIFIER,
+        model: str | None = None,
         in_flight: int = 32,
         **options: Unpack[ClassifyOptions],
     ) -> Iterator[TextResult | TritonpipeError]:
         """Results in order. A text that fails gives its error in its place."""
+        check_several(texts, "classify")
         return each(lambda text: self.classify(text, model=model, **options), texts, in_flight)
 
     def infer(
@@ -150,7 +153,25 @@ class Client:
     ) -> dict[str, Array]:
         """Call any model with named arrays. With no `outputs`, all of them come back."""
         given = {k: _spell(v) for k, v in (parameters or {}).items() if v is not None}
-        return self._transport.infer(model, inputs, given, outputs)
+        exact = {name: exact_array(name, array) for name, array in inputs.items()}
+        try:
+            return self._transport.infer(model, exact, given, outputs)
+        except InvalidInput as error:
+            if any(may_have_lost_zeros(name, array) for name, array in inputs.items()):
+                raise InvalidInput(f"{error} ({USE_OBJECTS})") from None
+            raise
+
+    def pipeline(self, kind: PipelineKind, model: str | None = None) -> str:
+        """The name of the pipeline that a call of this kind, with this `model`, goes to."""
+        if named := model or self._address.pipeline:
+            return named
+        if kind not in self._defaults:
+            self._defaults[kind] = self._default(kind)
+        return self._defaults[kind]
+
+    def pipelines(self, kind: PipelineKind) -> list[str]:
+        """The loaded pipelines of one kind."""
+        return [name for name in self.models() if kind.fits(self.metadata(name))]
 
     def ready(self) -> bool:
         return self._transport.ready()
@@ -166,6 +187,24 @@ class Client:
     def statistics(self) -> list[Json]:
         """Triton's counters and timers, one entry for each model."""
         return self._transport.statistics()
+
+    def _default(self, kind: PipelineKind) -> str:
+        usual = outcome(lambda: self.metadata(kind.usual))
+        if not isinstance(usual, TritonpipeError) and kind.fits(usual):
+            return kind.usual
+        fitting = outcome(lambda: self.pipelines(kind))
+        if isinstance(fitting, TritonpipeError):  # A gateway may let only inference through.
+            return kind.usual
+        if name := kind.default_among(fitting):
+            return name
+        if not fitting and not isinstance(usual, TritonpipeError):
+            return kind.usual  # One that was edited by hand may have more inputs, and still work.
+        if not fitting:
+            raise ServerError(f"{self.url} has no {kind.noun} pipeline")
+        raise ServerError(
+            f"{self.url} has several {kind.noun} pipelines; "
+            f"choose one of {', '.join(fitting)} with model="
+        )
 
 
 def each(
@@ -185,30 +224,15 @@ def outcome(call: Callable[[], Result]) -> Result | TritonpipeError:
         return error
 
 
-def _transport(url: str, timeout: float, api_key: str | None) -> Transport:
+def _transport(address: Address, timeout: float, api_key: str | None) -> Transport:
     # Each protocol's library takes a third of a second to import, so only one is.
-    scheme, address = urlsplit(url)[:2]
-    if address and scheme in ("http", "https"):
-        from tritonpipe.client.http import HttpTransport
-
-        return HttpTransport(url, timeout, api_key)
-    if address and scheme == "grpc":
+    if address.scheme == "grpc":
         from tritonpipe.client.grpc import GrpcTransport
 
-        return GrpcTransport(address, timeout, api_key)
-    raise InvalidInput(f"expected http://HOST:PORT or grpc://HOST:PORT, got {url}")
+        return GrpcTransport(address.host_and_port, timeout, api_key)
+    from tritonpipe.client.http import HttpTransport
 
-
-def _read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"can't read the file: {error.strerror}") from error
-
-
-def cell(data: bytes) -> Array:
-    """BYTES [1,1]: one item's file or text."""
-    return np.array([[data]], dtype=object)
+    return HttpTransport(address.url, timeout, api_key)
 
 
 def _spell(value: object) -> str:

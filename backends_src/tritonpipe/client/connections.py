@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection
 from ssl import SSLEOFError
 from urllib.parse import quote, urlsplit
 
@@ -50,7 +50,9 @@ class Connections:
                 connection = None
             return reply
         except (OSError, HTTPException, ValueError) as error:
-            raise Unreachable(f"no answer from {self._url}: {gist(error)}") from error
+            # The text of a BadStatusLine is whatever bytes came, which may be binary.
+            cause = "it does not speak HTTP" if type(error) is BadStatusLine else gist(error)
+            raise Unreachable(f"no answer from {self._url}: {cause}") from error
         finally:
             if connection:
                 connection.close()

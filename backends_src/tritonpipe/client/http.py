@@ -6,7 +6,7 @@ threads.
 
 import json
 from collections.abc import Mapping, Sequence
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from tritonclient import http
 
@@ -86,6 +86,8 @@ class HttpTransport:
             message = without_wrapping(json.loads(reply.data)["error"])
         except (ValueError, LookupError, TypeError):
             message = f"{self._url} answered {reply.status} {reply.reason}"
+        if reply.status == 404 and "model" not in message and (path := urlsplit(self._url).path):
+            message += f"; {path} in the URL is a prefix for a gateway, and names no pipeline"
         if reply.status in _INVALID:
             raise InvalidInput(message)
         passing = reply.status in _UNAVAILABLE or PASSING.search(message)

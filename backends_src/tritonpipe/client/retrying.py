@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from tritonpipe.client.address import Address
 from tritonpipe.client.transport import Json, Transport, Unreachable
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import Unavailable
@@ -23,8 +24,11 @@ class Retrying:
     No try starts later than `timeout` seconds after the call did.
     """
 
-    def __init__(self, transport: Transport, retry_for: float | None, timeout: float) -> None:
+    def __init__(
+        self, transport: Transport, retry_for: float | None, timeout: float, address: Address
+    ) -> None:
         self._transport, self._retry_for, self._timeout = transport, retry_for, timeout
+        self._address = address
         self._reached = False
         self._closed = threading.Event()
 
@@ -64,6 +68,8 @@ class Retrying:
                 left = min(since + self._patience(), start + self._timeout) - time.monotonic()
                 # Jitter keeps the clients that were refused together from coming back together.
                 if left <= 0 or self._closed.wait(min(left, random.uniform(pause / 2, pause))):
+                    if not self._reached and (advice := self._address.wrong_scheme()):
+                        raise Unreachable(f"no answer from {self._address.url}: {advice}") from None
                     raise
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tritonpipe.client.bench.load import Call
-from tritonpipe.client.client import Client, cell
+from tritonpipe.client.client import Client
+from tritonpipe.client.inputs import cell
 from tritonpipe.client.samples import SENTENCES, sample_photos
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array

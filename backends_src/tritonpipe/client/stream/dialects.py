@@ -1,7 +1,7 @@
 """The two protocols: what a request holds, and how its reply is spelt."""
 
 import json
-import resource
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,6 +80,10 @@ def _memory() -> dict[str, int]:
         lines = Path("/proc/self/status").read_text().splitlines()
         sizes = {line.split()[0]: int(line.split()[1]) * 1024 for line in lines if line[:2] == "Vm"}
         return {"memory_rss": sizes["VmRSS:"], "memory_max_rss": sizes["VmHWM:"]}
+    if sys.platform == "win32":
+        raise InvalidInput("control: 2 is not available on Windows")
+    import resource
+
     most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS, which counts bytes.
     return {"memory_rss": most, "memory_max_rss": most}
 

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import select
+import sys
 import time
 from collections.abc import Iterator
 
@@ -35,10 +36,15 @@ class Intake:
 
     def _chunks(self) -> Iterator[bytes]:
         while time.monotonic() < self._deadline:
-            if select.select([self._descriptor], [], [], _POLL_SECONDS)[0]:
+            if self._readable():
                 if not (chunk := os.read(self._descriptor, _CHUNK_BYTES)):
                     return
                 yield chunk
+
+    def _readable(self) -> bool:
+        if sys.platform == "win32":  # Its select takes only sockets, so the read itself waits.
+            return True
+        return bool(select.select([self._descriptor], [], [], _POLL_SECONDS)[0])
 
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tritonpipe.client.client import Client, DetectOptions
+from tritonpipe.client.pipelines import DETECTOR, pixels_model
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Detections
 from tritonpipe.contract.source_size import SOURCE_SIZE
@@ -17,7 +18,10 @@ from tritonpipe.vision.framing import Framing, Size
 class FrameDetector:
     """Detects in frames of one size."""
 
-    def __init__(self, client: Client, model: str, options: DetectOptions, size: Size) -> None:
+    def __init__(
+        self, client: Client, model: str | None, options: DetectOptions, size: Size
+    ) -> None:
+        model = client.pipeline(DETECTOR, model)
         self._client, self._model, self.size = client, model, size
         self._framing = _server_framing(client, model, size)
         self._parameters = {**options, SOURCE_SIZE: str(size) if self._framing else None}
@@ -26,7 +30,7 @@ class FrameDetector:
         if self._framing:
             pixels = shrink(pixels, self._framing).pixels
         reply = self._client.infer(
-            f"{self._model}_pixels",
+            pixels_model(self._model),
             {t.PIXELS.name: pixels[None]},
             self._parameters,
             outputs=[t.DETECTIONS.name],

@@ -37,7 +37,7 @@ def preflight(job: Job) -> int | None:
 
 
 def run(
-    client: Client, model: str, options: DetectOptions, job: Job
+    client: Client, model: str | None, options: DetectOptions, job: Job
 ) -> Generator[VideoFrame, None, None]:
     location, banner = locate(job.source), Banner(job.count)
     if job.out:
@@ -66,7 +66,7 @@ def run(
             writer.close(all_sound=whole)
 
 
-def _check_classes(client: Client, model: str, names: list[str]) -> None:
+def _check_classes(client: Client, model: str | None, names: list[str]) -> None:
     """Only the server has the labels. A misspelt one would otherwise count nothing for ever."""
     if not names:
         return
