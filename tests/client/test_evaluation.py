@@ -18,7 +18,7 @@ def annotations(tmp_path, ids, **changes):
     content = {
         "images": [{"id": n, "file_name": f"{n}.jpg"} for n in ids],
         "categories": [{"id": 1, "name": "cat"}],
-        "annotations": [box | {"image_id": n} for n in ids],
+        "annotations": [{"image_id": n} | box for n in ids],
     }
     (tmp_path / "a.json").write_text(json.dumps(content))
     return Annotations.read(tmp_path / "a.json")
@@ -49,6 +49,10 @@ def test_a_picture_that_failed_is_left_out_and_an_empty_one_is_not(tmp_path):
 def test_a_box_that_cannot_be_is_refused(tmp_path, changes, message):
     with pytest.raises(InvalidInput, match=message):
         annotations(tmp_path, [1], **changes)
+
+
+def test_an_id_may_be_a_number_here_and_a_text_there(tmp_path):
+    assert score_detections(annotations(tmp_path, [7], image_id="7"), [HIT]).ap == pytest.approx(1)
 
 
 def test_two_images_may_not_share_an_id(tmp_path):

@@ -98,6 +98,8 @@ def test_a_comma_in_a_name_starts_no_column(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("id,name,color\n", "no labels"),
+        ("0,,red\n1,,blue", "header line"),
         ("0,1,person\n1,2,dog", "header line"),
         ("0,animal,cat\n1,animal,dog", "header line"),
         ("void,0,0,0\nperson,220,20,60", "header line"),

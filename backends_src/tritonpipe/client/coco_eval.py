@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, ValidationError
 
 from tritonpipe.client.client import DetectOptions
 from tritonpipe.contract.results import Detections
-from tritonpipe.contract.values import explain, quoted
+from tritonpipe.contract.values import explain
 from tritonpipe.errors import InvalidInput, needs_extra
 from tritonpipe.textfile import read_text
 from tritonpipe.vision.labels import name_key
@@ -22,10 +22,12 @@ OPTIONS: DetectOptions = {"score_threshold": 0, "top_k": 100}
 
 # pycocotools leaves out a true box with a negative area, and matches one with NaN to anything.
 _Extent = Annotated[FiniteFloat, Field(ge=0)]
+# Some tools write an id as 1 in one list and as "1" in another.
+_ImageId = Annotated[int | str, AfterValidator(str)]
 
 
 class _Image(BaseModel):
-    id: int | str
+    id: _ImageId
     file_name: str
 
 
@@ -35,7 +37,7 @@ class _Category(BaseModel):
 
 
 class _Annotation(BaseModel):
-    image_id: int | str
+    image_id: _ImageId
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, _Extent, _Extent]
     area: _Extent | None = None
@@ -63,7 +65,7 @@ class Annotations(BaseModel):
             raise InvalidInput(f"{path}: there are no images or no boxes in it")
         [(image_id, count)] = Counter(image.id for image in annotations.images).most_common(1)
         if count > 1:
-            raise InvalidInput(f"{path}: {count} images have the id {quoted(image_id)}")
+            raise InvalidInput(f"{path}: {count} images have the id {image_id}")
         return annotations
 
 

@@ -40,7 +40,7 @@ def parse_labels(text: str) -> tuple[str, ...]:
 
 
 def _lines(text: str) -> tuple[str, ...]:
-    if pairs := table_labels(text.split("\n")):
+    if (pairs := table_labels(text.split("\n"))) is not None:
         return _by_id(pairs)
     lines = [name for line in text.split("\n") if (name := line.strip())]
     rows = [line for line in lines if not _HEADER.fullmatch(line)]

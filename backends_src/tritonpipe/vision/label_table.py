@@ -31,8 +31,8 @@ class _Row:
 def table_labels(lines: Sequence[str]) -> list[tuple[int, str]] | None:
     """Each row's class id and name. None if the lines hold nothing but ids and names."""
     lines = [line for line in lines if not re.fullmatch(r"sep=.|[\s,;|]*", line)]
-    if len(lines) < 2:
-        return None
+    if len(lines) < 2:  # One line lists all the names, unless it is a header with no rows.
+        return [] if lines and re.match(r"(?i)\W*(id|index)\W+name\b", lines[0]) else None
     for delimiter in "\t;|,":
         rows = [_Row(line, _cells(line, delimiter)) for line in lines]
         if found := _with_header(rows[0], rows[1:]) or _without_header(rows, delimiter):
@@ -94,7 +94,7 @@ def _without_header(rows: list[_Row], delimiter: str) -> list[tuple[int, str]] |
 
 def _commas_are_prose(rows: list[_Row]) -> bool:
     """Whether the extra commas belong to names, as in ImageNet's `0,tench, Tinca tinca`."""
-    tight = {len(re.findall(r",(?=[^\s,])", row.line)) for row in rows}
+    tight = {len(re.findall(r",(?=\S)", row.line.rstrip(", "))) for row in rows}
     return tight == {1} or (tight == {0} and len({len(row.cells) for row in rows}) > 1)
 
 
