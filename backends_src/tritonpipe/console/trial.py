@@ -41,7 +41,6 @@ class Trial:
     def __init__(self, model: Model, shelf: Shelf) -> None:
         self.model = model
         self.start = _starting_controls(model)
-        self.has_run = False
         self.status = Status("Fill in the form and run it, or load an example.")
         self.curl = self.python = ""
         self.scene: Scene | None = None
@@ -49,16 +48,23 @@ class Trial:
         """Those of the boxes seen so far, for the class filter to offer."""
         self._shelf = shelf
         self._moved: set[str] = set()
+        self._sent: dict[str, str] | None = None
+        """The parameters of the last run."""
+
+    def needs_rerun(self, controls: Controls) -> bool:
+        """Whether these controls ask the server for something other than the last run did."""
+        return self._sent is not None and self._sent != self._parameters(controls)
 
     def run(self, connection: Connection, entries: Sequence[Entry], controls: Controls) -> None:
-        self.has_run, self.scene, self.curl, self.python = True, None, "", ""
+        self.scene, self.curl, self.python = None, "", ""
+        self._sent = parameters = self._parameters(controls)
         try:
             inputs = inputs_from(self.model.inputs, entries)
             call = Call(
                 connection.target,
                 self.model,
                 inputs,
-                self._parameters(controls),
+                parameters,
                 connection.catalogue.binary,
             )
             self.curl = curl_snippet(call, self._shelf)

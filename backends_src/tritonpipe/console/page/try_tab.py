@@ -104,7 +104,9 @@ class _Form:
         return shown
 
     def _on_filter(self, values: Values) -> Values:
-        again = self._trial.has_run and self._trial.model.our_detector
+        # Gradio also reports a change when it first draws a control. That event can arrive after
+        # a run, with the empty form of before, so it must not start another.
+        again = self._trial.needs_rerun(self._controls(values))
         return self._on_run(values) if again else self._drawn(values)
 
     def _sent(self, values: Values, entries: Sequence[Entry]) -> dict[Any, Any]:
