@@ -78,18 +78,17 @@ def test_the_four_ssd_layers_become_boxes_in_pixels():
 
 
 @pytest.mark.parametrize(
-    ("values", "shown"), [([4.2], ["4.200"]), ([0.5], ["0.500"]), ([0.5, -3], ["0.500", "-3.000"])]
+    ("values", "shown"), [([4.2], ["4.200"]), ([0.5, -3], ["0.500", "-3.000"])]
 )
-def test_a_regression_models_values_are_not_percentages(values, shown):
+def test_values_outside_0_to_1_are_not_percentages(values, shown):
     labels = [{"label": "stars", "score": value} for value in values]
     page = drawn(as_json({"labels": labels, "truncated": False}))
     assert (words(page, "td[2]"), bars(page)) == (shown, [])
 
 
 def test_labels_fillers_and_logits_become_bars():
-    labels = [{"label": MARKUP, "score": 0.75}, {"label": "b", "score": 0.25}]
-    page = drawn(as_json({"labels": labels, "truncated": True}))
-    assert bars(page) == [MARKUP, "75.0%", "b", "25.0%"]
+    page = drawn(as_json({"labels": [{"label": MARKUP, "score": 0.75}], "truncated": True}))
+    assert bars(page) == [MARKUP, "75.0%"]
     assert page.find(".//span[@class='score']").get("style") == "width:75.00%"
     assert "too long" in words(page, "p")[0]
 

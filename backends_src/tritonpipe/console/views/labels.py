@@ -54,8 +54,8 @@ def _from_vector(scene: Scene, name: str, values: Array) -> Html | None:
 
 
 def _bars_or_values(scores: Sequence[tuple[object, float]]) -> Html:
-    """Percentages suit probabilities only. A lone score may be a regression model's value."""
-    if len(scores) > 1 and all(0 <= score <= 1 for _, score in scores):
+    """A bar can't show a regression model's values outside 0..1, so those get a table."""
+    if all(0 <= score <= 1 for _, score in scores):
         return _bars(scores)
     return table(("label", "score>"), [(label, f"{score:.3f}") for label, score in scores])
 
