@@ -21,7 +21,7 @@ class FrameDetector:
     def __init__(
         self, client: Client, model: str | None, options: DetectOptions, size: Size
     ) -> None:
-        model = client.pipeline(DETECTOR, model)
+        model = model or client.pipeline(DETECTOR)
         self._client, self._model, self.size = client, model, size
         self._framing = _server_framing(client, model, size)
         self._parameters = {**options, SOURCE_SIZE: str(size) if self._framing else None}
