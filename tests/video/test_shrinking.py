@@ -18,6 +18,11 @@ FRAMINGS = [
 SIZES = [Size(1080, 1920), Size(1281, 719), Size(200, 2001), Size(641, 301), Size(48, 64)]
 
 
+def answer(stage, request):
+    [reply] = stage.run([stage.prepare(request)])
+    return reply
+
+
 class StageClient:
     """Calls the stage itself, and keeps what it would pass to the network."""
 
@@ -26,7 +31,7 @@ class StageClient:
 
     def infer(self, model, inputs, parameters, outputs=()):
         given = {name: value for name, value in parameters.items() if value is not None}
-        self.sent, self.passed_on = inputs["PIXELS"][0], self.stage.answer(Request(inputs, given))
+        self.sent, self.passed_on = inputs["PIXELS"][0], answer(self.stage, Request(inputs, given))
         nothing = '{"width": 0, "height": 0, "detections": []}'
         return self.passed_on | {"DETECTIONS": np.array([[nothing]])}
 
@@ -43,7 +48,7 @@ def stage(monkeypatch, tmp_path, request):
 @pytest.mark.parametrize("stage", FRAMINGS, indirect=True)
 def test_the_client_shrinks_exactly_as_the_stage_does(stage, size):
     pixels = np.random.default_rng(1).integers(0, 256, (*size, 3), np.uint8)
-    alone = stage.answer(Request({"PIXELS": pixels[None]}))
+    alone = answer(stage, Request({"PIXELS": pixels[None]}))
     client = StageClient(stage)
     FrameDetector(client, "objects", {}, size)(pixels)
     assert all(np.array_equal(client.passed_on[name], alone[name]) for name in alone)
@@ -66,4 +71,4 @@ def test_whole_frames_go_to_a_server_that_does_not_say_what_it_needs(stage):
 def test_a_bad_source_size_is_refused_by_name(stage, value):
     request = Request({"PIXELS": np.zeros((1, 4, 4, 3), np.uint8)}, {"source_size": value})
     with pytest.raises(InvalidInput, match="parameter source_size: "):
-        stage.answer(request)
+        answer(stage, request)
