@@ -3,7 +3,7 @@ import pytest
 from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.models.exported import choose
-from tritonpipe.models.families import Output
+from tritonpipe.models.layouts import Output
 from tritonpipe.models.signature import Signature, Trial
 from tritonpipe.vision.framing import Size
 

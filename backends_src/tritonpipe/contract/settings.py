@@ -5,6 +5,7 @@ stated here once. None means "ask the model", and is written `auto`.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -25,7 +26,7 @@ from tritonpipe.errors import ConfigError
 AUTO = "auto"
 MIB = 2**20
 
-Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "detr", "rtdetr", "raw"]
+Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 TextTask = Literal["text-classification", "token-classification", "fill-mask"]
@@ -50,11 +51,18 @@ def _per_channel(value: Any) -> Any:
     return values * 3 if len(values) == 1 else values
 
 
+def _pixel_range(value: Any) -> Any:
+    """`255`, `[0, 255]` and `0-255` are as good as `0..255`."""
+    match = re.fullmatch(r"\[?(?:0(?:\.0)?(?:\.\.|-|, ?))?(1|255)(?:\.0)?\]?", str(value))
+    return f"0..{match[1]}" if match else value
+
+
 Listed = BeforeValidator(_sequence)
 Text = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text")]
 Sides = Annotated[tuple[Count, ...], Field(min_length=1, max_length=2), Listed]
 Mean = Annotated[tuple[Number, ...], BeforeValidator(_per_channel)]
 Std = Annotated[tuple[Annotated[Number, Field(gt=0)], ...], BeforeValidator(_per_channel)]
+PixelRange = Annotated[Literal["0..1", "0..255"], BeforeValidator(_pixel_range)]
 FunctionName = Annotated[str, matching(r".+:[^\W\d]\w*", "file.py:function or module:function")]
 
 
@@ -140,11 +148,13 @@ class PreprocessSettings(Limits, DetectorModel):
 class DetectorNetwork(Compute, LabelledModel):
     weights: Text | None = None
     """A state-dict file for a torchvision model, in place of its published weights."""
+    pixel_range: PixelRange | None = None
+    """The range of the pixels before mean and std, which then default to 0 and 1."""
     mean: Mean | None = None
     """Subtracted from the pixels, per channel of the network's input."""
     std: Std | None = None
     """Divides the pixels, per channel of the network's input."""
-    channels: Channels = "rgb"
+    channels: Channels | None = None
     """The channel order that the network expects."""
     max_candidates: Count | None = None
     """The most (box, class) pairs that the head passes on to NMS."""

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from tritonpipe.models.families import Family, Scaling
+from tritonpipe.models.families import Family
+from tritonpipe.models.scaling import Scaling
 from tritonpipe.models.sources import Source
 from tritonpipe.vision.framing import Framing
 

@@ -65,4 +65,4 @@ def _framing(settings: DetectorModel, usual: Framing) -> Framing:
     if len(sides) == 1:
         # One number keeps the proportions of DETR's 800 by at most 1333.
         sides = (sides[0], round(sides[0] * 1333 / 800) if resize == "shortest-side" else sides[0])
-    return Framing(resize, Size(*sides), usual.antialias)
+    return replace(usual, resize=resize, size=Size(*sides))

@@ -1,14 +1,30 @@
-"""Tells the family of an ONNX, torch.export or TorchScript file from the shapes that it gives."""
+"""Tells the family of an ONNX, torch.export or TorchScript file.
+
+The file's metadata comes first. Without any, its outputs in a trial run must leave no doubt.
+"""
 
 from dataclasses import dataclass, replace
 
 from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.families import FAMILIES, RAW, ZERO_TO_255, Family, Fit
+from tritonpipe.models.families import (
+    FAMILIES,
+    RAW,
+    RTDETR_FINAL_ROWS,
+    RTDETR_SCORE_ROWS,
+    YOLO_E2E,
+    YOLOV8,
+    Family,
+)
+from tritonpipe.models.layouts import Certainty, Fit, are_fractions, has_mask_prototypes
+from tritonpipe.models.scaling import ZERO_TO_255
 from tritonpipe.models.signature import Signature, Trial, find_signature
 from tritonpipe.models.sources import Source
 from tritonpipe.vision.framing import Framing, Size
+
+# Before this version, Ultralytics' RT-DETR always gave a score for each class.
+_RTDETR_FINAL_ROWS_SINCE = (8, 4)
 
 
 @dataclass(frozen=True)
@@ -34,21 +50,82 @@ def describe(source: Source, settings: DetectorModel) -> DetectorCard:
 
 
 def choose(signature: Signature, settings: DetectorModel) -> Reading:
-    """The user's head if it fits, or else the one head that the shapes make certain."""
-    families = (RAW,) if settings.head == "raw" else FAMILIES
-    fitting = [reading for family in families if (reading := _read(family, signature))]
+    """The head that is certain, or else the user's if the outputs allow it."""
+    if settings.head == "raw" and (raw := _read(RAW, signature)):
+        return raw
+    _require_plain_detector(signature)
+    described = _from_metadata(signature)
+    fitting = [described] if described else [r for f in FAMILIES if (r := _read(f, signature))]
+    certain = [reading for reading in fitting if reading.fit.certainty is Certainty.CERTAIN]
     if settings.head:
-        chosen = [reading for reading in fitting if reading.family.head == settings.head][:1]
+        chosen = [reading for reading in certain or fitting if reading.family.head == settings.head]
     else:
-        chosen = [reading for reading in fitting if reading.fit.typical] or fitting
-    if len({reading.family.head for reading in chosen}) == 1:
+        chosen = certain
+    if len(_heads(chosen)) == 1:
         return chosen[0]
 
     problem = f"head {settings.head} does not fit" if settings.head else "can't tell the head from"
     shapes = ", ".join(map(str, signature.trials[0].outputs))
-    heads = ", ".join(dict.fromkeys(reading.family.head for reading in fitting))
-    advice = f"set head to one that fits: {heads}" if heads else "use head: raw with a parser"
+    likely = certain or [r for r in fitting if r.fit.certainty is Certainty.LIKELY]
+    if len(_heads(certain)) == 1:
+        advice = f"its head is {certain[0].family.head}, so leave head out"
+    elif likely:
+        heads = ", ".join(_heads(likely))
+        advice = f"set head only if you know that its architecture is one of these: {heads}"
+    else:
+        advice = "no head is certain to fit, so use head: raw with a parser"
     raise ModelError(f"{problem} its outputs, {shapes}; {advice}")
+
+
+def _heads(readings: list[Reading]) -> list[str]:
+    return list(dict.fromkeys(reading.family.head for reading in readings))
+
+
+def _require_plain_detector(signature: Signature) -> None:
+    """A head would take keypoints, angles or mask coefficients for class scores."""
+    export, trial = signature.export, signature.trials[0]
+    export.require_detection()
+    if has_mask_prototypes(trial.outputs, trial.size):
+        raise ModelError("it gives mask prototypes, so it is a segmentation export: not served")
+    if export.by_ultralytics and export.task is None and signature.labels:
+        fit, table = YOLOV8.read(trial.outputs, trial.size), trial.outputs[0]
+        columns = fit is not None and fit.certainty is Certainty.CERTAIN
+        if columns and table.shape[0] > 4 + len(signature.labels):
+            raise ModelError(
+                f"{table} holds more than boxes and its {len(signature.labels)} classes, so it is "
+                "a rotated-box or pose export: not served"
+            )
+
+
+def _from_metadata(signature: Signature) -> Reading | None:
+    """None if there is no metadata, or if the outputs were reworked after the export."""
+    export, trial = signature.export, signature.trials[0]
+    table = trial.outputs[0]
+    if not export.by_ultralytics or len(table.shape) != 2:
+        return None
+    rows, columns = table.shape
+    # A box, then a score for each class.
+    width = 4 + len(signature.labels) if signature.labels else None
+    final_rows = columns == 6 and (table.ends_whole or export.nms or export.end2end)
+    rtdetr = export.rtdetr
+    if rtdetr is None:  # The description may hold only the name of a checkpoint, such as "best".
+        few_rows = RTDETR_SCORE_ROWS.read(trial.outputs, trial.size) or final_rows
+        rtdetr = bool(few_rows) and are_fractions(table.row_peak)
+        rtdetr = rtdetr and not (export.nms or export.end2end)
+
+    # With two classes, both of RT-DETR's layouts have six columns.
+    old = export.version is not None and export.version < _RTDETR_FINAL_ROWS_SINCE
+    if rtdetr and width in (None, columns) and (old or not final_rows):
+        family = RTDETR_SCORE_ROWS
+    elif rtdetr and final_rows:
+        family = RTDETR_FINAL_ROWS
+    elif final_rows and YOLO_E2E.read(trial.outputs, trial.size):
+        family = YOLO_E2E
+    elif rows == width and YOLOV8.read(trial.outputs, trial.size):
+        family = YOLOV8
+    else:
+        return None
+    return Reading(family, trial, Fit((table.name,), Certainty.CERTAIN))
 
 
 def _read(family: Family, signature: Signature) -> Reading | None:
@@ -67,4 +144,4 @@ def _framing(reading: Reading, signature: Signature, settings: DetectorModel) ->
     if settings.input_size and (settings.input_size * 2)[:2] != size:
         raise ModelError(f"it takes {size} pictures only; leave input_size out")
     resize = "stretch" if usual.resize == "shortest-side" else usual.resize
-    return Framing(resize, size, usual.antialias)
+    return replace(usual, resize=resize, size=size)

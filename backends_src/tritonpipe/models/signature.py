@@ -4,21 +4,23 @@ The child keeps torch out of the CPU stages, and a corrupt file's crash out of T
 is cached, because every stage of the pipeline asks.
 """
 
-import fcntl
 import hashlib
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import IO
 
 from pydantic import TypeAdapter, ValidationError
 
 from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.machine import cache_folder
-from tritonpipe.models.families import FAMILIES, RAW, Output
+from tritonpipe.models.families import FAMILIES, RAW
+from tritonpipe.models.layouts import Output
 from tritonpipe.models.sources import Source
+from tritonpipe.models.ultralytics import Export
 from tritonpipe.vision.framing import Size
 
 
@@ -40,16 +42,22 @@ class Signature:
     unbatched: tuple[str, ...]
     """Outputs with no batch dimension, such as anchors."""
     labels: tuple[str, ...] | None
+    channels: int = 3
+    """3 for colour, or 1 for grey."""
+    export: Export = field(default_factory=Export)
 
 
 SIGNATURE = TypeAdapter(Signature)
+# Part of each cached finding's name. Raise it when the probe would find something else.
+_PROBE_REVISION = 2
 
 
 def find_signature(source: Source, settings: DetectorModel) -> Signature:
     sizes = [f"{size.height},{size.width}" for size in _sizes_to_try(settings)]
-    arguments = [source.kind, str(source.path), *sizes]
+    arguments = [source.kind, str(source.path), "given" if settings.input_size else "usual", *sizes]
     status = source.path.stat()
-    identity = (arguments, status.st_size, status.st_ctime_ns, version("tritonpipe"))
+    versions = version("tritonpipe"), _PROBE_REVISION
+    identity = (arguments, status.st_size, status.st_ctime_ns, versions)
     name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
@@ -57,7 +65,7 @@ def find_signature(source: Source, settings: DetectorModel) -> Signature:
     except OSError:  # A read-only home costs only time.
         return SIGNATURE.validate_json(_probe(arguments))
     with cache:
-        fcntl.flock(cache, fcntl.LOCK_EX)
+        _lock(cache)
         cache.seek(0)
         with suppress(ValidationError):
             return SIGNATURE.validate_json(cache.read())
@@ -65,6 +73,14 @@ def find_signature(source: Source, settings: DetectorModel) -> Signature:
         cache.truncate(0)
         cache.write(found)
     return SIGNATURE.validate_json(found)
+
+
+def _lock(file: IO[str]) -> None:
+    """Wait for any other stage that is probing the same model."""
+    with suppress(ImportError):  # Windows, where only the client runs, has no fcntl.
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX)
 
 
 def _sizes_to_try(settings: DetectorModel) -> list[Size]:

@@ -2,6 +2,7 @@
 
 import struct
 import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from tritonpipe.errors import InvalidInput, ModelError, gist, needs_extra
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD_TENSORFLOW
 from tritonpipe.models.sources import Source
+from tritonpipe.models.ultralytics import parse_value, read_export
 from tritonpipe.textfile import decode_text
 from tritonpipe.vision.framing import Size
 from tritonpipe.vision.label_file import parse_labels
@@ -62,11 +64,13 @@ class Graph:
 
 
 def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+    attached = _attached_files(source.path)
+    _refuse_ultralytics(attached)
     graph = read_graph(source.path)
     family = SSD_TENSORFLOW
     framing = replace(family.framing, size=Size(*graph.values[graph.input].shape[1:3]))
     iou = round(graph.detection.options.get("nms_iou_threshold", family.iou_threshold), 6)
-    return DetectorCard(source, family, OUTPUTS, framing, family.scaling, iou, _labels(source.path))
+    return DetectorCard(source, family, OUTPUTS, framing, family.scaling, iou, _labels(attached))
 
 
 def read_graph(path: Path) -> Graph:
@@ -137,10 +141,27 @@ def _value(model: Any, tensor: Any) -> Value:
     return Value(shape, ((constant.astype(np.int64) - zero) * scale).astype(np.float32), None)
 
 
-def _labels(path: Path) -> tuple[str, ...] | None:
-    """A file with metadata is also a zip archive, with its label file inside."""
-    with suppress(zipfile.BadZipFile, InvalidInput), zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
+def _attached_files(path: Path) -> dict[str, bytes]:
+    """A file with metadata is also a zip archive."""
+    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+    return {}
+
+
+def _refuse_ultralytics(attached: dict[str, bytes]) -> None:
+    for content in attached.values():
+        metadata = parse_value(content.decode(errors="replace"))
+        if isinstance(metadata, dict) and (export := read_export(metadata)).by_ultralytics:
+            export.require_detection()
+            raise ModelError(
+                "it is an Ultralytics .tflite export, which is not served; export the model with "
+                "format=onnx"
+            )
+
+
+def _labels(attached: dict[str, bytes]) -> tuple[str, ...] | None:
+    with suppress(InvalidInput):
+        for name, content in attached.items():
             if "label" in name.lower():
-                return parse_labels(decode_text(archive.read(name)))
+                return parse_labels(decode_text(content))
     return None

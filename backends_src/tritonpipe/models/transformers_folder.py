@@ -6,7 +6,8 @@ from typing import Any
 from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.families import DETR, RTDETR, ZERO_TO_ONE, Family, Scaling
+from tritonpipe.models.families import DETR, RTDETR, Family
+from tritonpipe.models.scaling import ZERO_TO_ONE, Scaling
 from tritonpipe.models.sources import Source, config_labels, read_json
 from tritonpipe.vision.framing import Framing, Size
 
@@ -64,7 +65,9 @@ def _framing(processor: dict[str, Any], usual: Framing) -> Framing:
 
 
 def _scaling(processor: dict[str, Any], usual: Scaling) -> Scaling:
-    if not processor.get("do_normalize", usual != ZERO_TO_ONE):
-        return ZERO_TO_ONE
-    mean, std = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
-    return Scaling(*((v,) * 3 if isinstance(v, int | float) else tuple(v) for v in (mean, std)))
+    mean, std = ZERO_TO_ONE.mean, ZERO_TO_ONE.std
+    if processor.get("do_normalize", usual != ZERO_TO_ONE):
+        given = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
+        mean, std = ((v,) * 3 if isinstance(v, int | float) else tuple(v) for v in given)
+    factor = processor.get("rescale_factor") or 1 / 255
+    return Scaling.of(mean, std, white=255 * factor if processor.get("do_rescale", True) else 255)

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +56,20 @@ def open_program(
         with warnings.catch_warnings(action="ignore"):
             if source.kind == "onnx":
                 return _onnx(source.path, device, threads or torch.get_num_threads(), tf32)
+            _register_torchvision_ops(source.path)
             return {"pt2": _pt2, "torchscript": _torchscript}[source.kind](source.path, device)
     except TritonpipeError:
         raise
     except Exception as error:
         raise ModelError(f"not a readable {source.kind} file: {gist(error)}") from error
+
+
+def _register_torchvision_ops(path: Path) -> None:
+    """A file that calls torchvision's NMS loads only after that import, which takes seconds."""
+    with zipfile.ZipFile(path) as archive:
+        code = (archive.read(n) for n in archive.namelist() if n.endswith((".py", ".json")))
+        if any(b"ops.torchvision." in text for text in code):
+            import_module("torchvision")
 
 
 def _onnx(path: Path, device: torch.device, threads: int, tf32: bool) -> Program:

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.families import Scaling
+from tritonpipe.models.scaling import choose_channels, choose_scaling
 from tritonpipe.networks.canvas import compose, fixed_canvases, on_smallest
 from tritonpipe.networks.graphs import Forward, Graphed, Outputs
 from tritonpipe.networks.lanes import ElasticLanes
@@ -47,11 +46,11 @@ class Runner:
     def __init__(self, network: Network, card: DetectorCard, settings: DetectorNetwork) -> None:
         self._network = network
         self._framing = card.framing
-        self._bgr = settings.channels == "bgr"
+        self._bgr = choose_channels(settings, card.family.channels) == "bgr"
         self._max_batch = settings.max_batch_size
         self._device = network.runtime.device
 
-        self._scaling = _scaling(settings, card.scaling)
+        self._scaling = choose_scaling(settings, card.scaling)
         mean, std = torch.tensor([self._scaling.mean, self._scaling.std]).float().to(self._device)
         self._gain_and_offset = torch.stack([1 / (255 * std), -mean / std])[:, None]
 
@@ -66,9 +65,9 @@ class Runner:
         self._lanes = ElasticLanes(network.runtime.threads) if network.solo else None
 
     def __str__(self) -> str:
-        mean, std = (" ".join(f"{v:.3g}" for v in part) for part in vars(self._scaling).values())
+        channels = "BGR" if self._bgr else "RGB"
         graphs = f", {self._graph_count} CUDA graphs" if self._graph_count else ""
-        return f"mean {mean}, std {std}, {self._network.runtime}{graphs}"
+        return f"{channels} {self._scaling}, {self._network.runtime}{graphs}"
 
     @torch.inference_mode()
     def _captured(self, graphed: Graphed) -> Graphed:
@@ -79,9 +78,6 @@ class Runner:
             graphed.capture(*item, max_batch=self._batch_size(canvas))
         self._graph_count = graphed.count
         return graphed
-
-    def blanks(self) -> list[Picture]:
-        return [Picture(np.zeros((480, 640, 3), np.uint8), Size(480, 640))]
 
     def run(self, pictures: Sequence[Picture]) -> Iterator[Pass]:
         """A picture's canvas depends on that picture alone, and equal canvases share a pass."""
@@ -145,12 +141,3 @@ class Runner:
         rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])
         mask = (rows[:, None] < real[:, 0, None, None]) & (columns < real[:, 1, None, None])
         return forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
-
-
-def _scaling(settings: DetectorNetwork, usual: Scaling) -> Scaling:
-    # Recipes give these for pixels in 0..1 or in 0..255, and only the latter exceed 1.
-    unit = 255 if max((*(settings.mean or ()), *(settings.std or ()), 0)) > 1 else 1
-    return Scaling(
-        tuple(value / unit for value in settings.mean) if settings.mean else usual.mean,
-        tuple(value / unit for value in settings.std) if settings.std else usual.std,
-    )

@@ -9,6 +9,8 @@ import torch
 
 from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
+from tritonpipe.networks.finite import require_finite
+from tritonpipe.networks.heads import tf_ssd
 from tritonpipe.networks.heads.candidates import Candidates, Setup
 from tritonpipe.networks.runner import Pass
 from tritonpipe.networks.sifting import Quota, sift_on_device, sift_on_host
@@ -21,7 +23,7 @@ _MAX_CANDIDATES = 3000
 class Head:
     def __init__(self, card: DetectorCard, label_count: int | None, cap: int | None) -> None:
         self._decode = import_module(f"tritonpipe.networks.heads.{card.family.decoder}").decode
-        self._outputs = card.outputs
+        self._family, self._outputs = card.family, card.outputs
         self._label_count = label_count
         per_class = card.family.per_class
         self._quota = Quota(per_class or cap or _MAX_CANDIDATES, bool(per_class))
@@ -31,13 +33,35 @@ class Head:
     @torch.inference_mode()
     def layers(self, done: Pass, thresholds: Sequence[float]) -> list[Layers]:
         """A dense head keeps each picture's pairs from its threshold up, and the best if many."""
-        canvas = done.placements[0].canvas
-        outputs = (done.outputs[name].float() for name in self._outputs)
-        found: Candidates = self._decode(Setup(canvas, self._label_count), *outputs)
+        found = self._candidates(done)
         floors = [_floor(found, threshold) for threshold in thresholds]
         sift = sift_on_host if found.scores.is_cpu else sift_on_device
         tables = zip(sift(found, floors, self._quota), done.placements, strict=True)
         return [self._picture_layers(table, placement, found.logits) for table, placement in tables]
+
+    @torch.inference_mode()
+    def require_finite(self, done: Pass) -> None:
+        """Call it before `layers`, which drops NaN and may write into the outputs."""
+        outputs = {name: done.outputs[name] for name in self._outputs}
+        if self._family.head == "tf-ssd":
+            outputs = dict(zip(outputs, tf_ssd.without_padding(*outputs.values()), strict=True))
+        require_finite(outputs, logits=self._outputs[:1] if self._family.logits else ())
+
+    @torch.inference_mode()
+    def scores(self, done: Pass) -> Array:
+        """Every candidate's score, flat, with no threshold. Padding is left out."""
+        found = self._candidates(done)
+        scores = found.scores.sigmoid() if found.logits else found.scores
+        real = scores.isfinite()
+        if found.classes is not None:
+            real &= found.classes >= 0
+        return scores[real].cpu().numpy()
+
+    def _candidates(self, done: Pass) -> Candidates:
+        setup = Setup(done.placements[0].canvas, self._label_count)
+        outputs = (done.outputs[name].float() for name in self._outputs)
+        found: Candidates = self._decode(setup, *outputs)
+        return found
 
     def _picture_layers(self, table: Array, placement: Placement, logits: bool) -> Layers:
         if self._cap and table.shape[1] > self._cap:

@@ -11,8 +11,10 @@ from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.errors import blame
 from tritonpipe.models.detectors import describe_detector, label_names
 from tritonpipe.stages.rows import pack_layers, unpack_pictures
+from tritonpipe.stages.sample_check import check_on_sample
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.vision.framing import Picture
+from tritonpipe.vision.labels import Labels
 from tritonpipe.vision.ssd import Layers
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ class Detector(Stage[Job]):
         self._runner = load_runner(card, settings, context.models_root, device)
         self._head = Head(card, len(labels) if labels else None, settings.max_candidates)
         with blame(settings.model):
-            self.run([Job(self._runner.blanks(), self._threshold)])
+            check_on_sample(self._runner, self._head, Labels(labels))
         release_memory()
         log.info("%s, %s", card, self._runner)
 
@@ -55,6 +57,7 @@ class Detector(Stage[Job]):
         thresholds = [job.threshold for job in jobs for _ in job.pictures]
 
         def finish(done: "Pass") -> Iterable[tuple[int, Layers]]:
+            self._head.require_finite(done)
             found = self._head.layers(done, [thresholds[index] for index in done.indices])
             return zip(done.indices, found, strict=True)
 

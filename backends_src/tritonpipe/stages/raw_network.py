@@ -8,8 +8,10 @@ from tritonpipe.contract.tensors import Array, Tensor, numpy_type
 from tritonpipe.errors import ModelError, blame
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.stages.rows import padded, unpack_pictures
+from tritonpipe.stages.sample_check import ON_THE_SAMPLE
 from tritonpipe.stages.stage import Context, Reply, Request, Stage, check_outputs
 from tritonpipe.vision.framing import Picture
+from tritonpipe.vision.sample import sample_picture
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +27,22 @@ class RawNetwork(Stage[list[Picture]]):
         self._runner = load_runner(card, settings, context.models_root, device)
         with blame(settings.model):
             self._sources = _match(context.outputs, card.outputs)
-            check_outputs(self.run([self._runner.blanks()])[0], context.outputs)
+            with blame(ON_THE_SAMPLE):
+                [reply] = self.run([[sample_picture()]])
+            check_outputs(reply, context.outputs)
         log.info("%s, %s", card, self._runner)
 
     def prepare(self, request: Request) -> list[Picture]:
         return list(unpack_pictures(request))
 
     def run(self, jobs: Sequence[list[Picture]]) -> list[Reply]:
+        from tritonpipe.networks.finite import require_finite
+
         pictures = [picture for job in jobs for picture in job]
         rows: dict[int, dict[Tensor, Array]] = {}
         for done in self._runner.run(pictures):
+            declared = {name: done.outputs[name] for name in self._sources.values()}
+            require_finite(declared, logits=declared)  # Any of them may be logits.
             arrays = {tensor: done.numpy(name) for tensor, name in self._sources.items()}
             for row, index in enumerate(done.indices):
                 rows[index] = {tensor: array[row] for tensor, array in arrays.items()}

@@ -53,6 +53,8 @@ class Framing:
     """The canvas; for shortest-side, the short side and the limit of the long one."""
     antialias: bool
     """Whether shrinking averages (as Pillow does) or samples (as OpenCV and TensorFlow do)."""
+    centred: bool = True
+    """Whether a letterbox pads on both sides, or only at the right and bottom as YOLOX's does."""
 
     def place(self, source: Size) -> Placement:
         if self.resize == "stretch":
@@ -61,6 +63,8 @@ class Framing:
             resized = _by_shortest_side(source, *self.size)
             return Placement(resized, resized)
         scale = min(self.size.height / source.height, self.size.width / source.width)
+        if not self.centred:  # YOLOX also rounds down.
+            return Placement(self.size, Size(*(max(1, int(side * scale)) for side in source)))
         resized = Size(*(max(1, round(side * scale)) for side in source))
         top = (self.size.height - resized.height) // 2
         left = (self.size.width - resized.width) // 2

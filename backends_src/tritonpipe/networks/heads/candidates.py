@@ -25,7 +25,8 @@ class Setup:
         if self.label_count not in (None, *counts):
             raise ModelError(
                 f"the network has {counts[0]} classes, but there are {self.label_count} labels; "
-                "set labels to a list that fits, or check the head"
+                "if it gives only boxes and class scores (no keypoints, angles or masks), set "
+                "labels to a list that fits"
             )
 
     def pixels(self, boxes: Tensor) -> Tensor:

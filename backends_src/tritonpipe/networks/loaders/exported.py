@@ -29,9 +29,12 @@ def load(
         runtime = replace(runtime, engine="ONNX Runtime")
     else:
         record = recorder_for(device)
+    bgr = (settings.channels or card.family.channels) == "bgr"
 
     def forward(pixels: Tensor) -> Outputs:
         count = len(pixels)
+        if signature.channels == 1:
+            pixels = _grey(pixels.flip(1) if bgr else pixels)
         if spare := (signature.fixed_batch or count) - count:
             pixels = torch.cat([pixels, pixels.new_zeros(spare, *pixels.shape[1:])])
         with runtime.autocast():
@@ -44,3 +47,9 @@ def load(
         }
 
     return Network(forward, runtime, record, max_batch=signature.fixed_batch or signature.max_batch)
+
+
+def _grey(rgb: Tensor) -> Tensor:
+    """[B,3,H,W] to [B,1,H,W], with the weights of BT.601, as OpenCV and Pillow do it."""
+    red, green, blue = rgb[:, 0:1], rgb[:, 1:2], rgb[:, 2:3]
+    return 0.299 * red + 0.587 * green + 0.114 * blue

@@ -1,0 +1,204 @@
+"""The layouts of detectors' outputs, and how sure a trial run makes us of each.
+
+Shapes alone fit several families, so the size of the box values is used too.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tritonpipe.vision.framing import Size
+
+# The strides of YOLO's grids: the usual three, then those of the P6, P2 and tiny variants.
+_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_YOLOV5_ANCHORS = 3
+_E2E_ROWS = 300
+_MOST_QUERIES = 1000
+_MASK_PROTOTYPES = 32
+# A box may reach a little beyond the picture.
+_LARGEST_FRACTION = 2
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output of a network, as seen in a trial run."""
+
+    name: str
+    shape: tuple[int, ...]
+    """Without the batch dimension."""
+    whole: bool = False
+    """Whether it held whole numbers only."""
+    row_peak: float = 0
+    """Of a table: the largest box value, if each row starts with a box."""
+    column_peak: float = 0
+    """Of a table: the largest box value, if each column starts with a box."""
+    ends_whole: bool = True
+    """Of a table: whether each row ended in a whole number, as a class id is."""
+
+    def __str__(self) -> str:
+        return f"{self.name} [{', '.join(['B', *map(str, self.shape)])}]"
+
+
+class Certainty(Enum):
+    POSSIBLE = auto()
+    """Served if the user names the head, and never suggested."""
+    LIKELY = auto()
+    """The family's usual layout, which other architectures have too."""
+    CERTAIN = auto()
+    """The family's own mark."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a family would read some outputs."""
+
+    outputs: tuple[str, ...]
+    """Their names, in the order of the decoder's arguments."""
+    certainty: Certainty = Certainty.POSSIBLE
+
+
+Reader = Callable[[Sequence[Output], Size], Fit | None]
+
+
+def grid_sizes(size: Size, strides: Sequence[int]) -> list[Size]:
+    return [Size(-(-size.height // stride), -(-size.width // stride)) for stride in strides]
+
+
+def grid_strides(size: Size, cells: float) -> tuple[int, ...] | None:
+    """The strides of the YOLO grids that have this many cells in all, at this input size."""
+    for strides in _STRIDES:
+        if sum(grid.area for grid in grid_sizes(size, strides)) == cells:
+            return strides
+    return None
+
+
+def are_fractions(peak: float) -> bool:
+    """Whether boxes that reach `peak` are fractions of the input. Empty ones tell nothing."""
+    return 0.01 < peak <= _LARGEST_FRACTION
+
+
+def has_mask_prototypes(outputs: Sequence[Output], size: Size) -> bool:
+    [quarter] = grid_sizes(size, [4])
+    shapes = ((_MASK_PROTOTYPES, *quarter), (*quarter, _MASK_PROTOTYPES))
+    return len(outputs) > 1 and any(output.shape in shapes for output in outputs)
+
+
+def final_layers(outputs: Sequence[Output], size: Size) -> Fit | None:
+    def one(word: str, candidates: list[Output]) -> Output | None:
+        named = [o for o in candidates if word in o.name.lower() and "raw" not in o.name]
+        return (named or candidates)[0] if len(named or candidates) == 1 else None
+
+    count = one("num", [o for o in outputs if o.shape in ((), (1,))])
+    boxes = one("box", [o for o in outputs if o.shape[1:] == (4,)])
+    rows = [o for o in outputs if boxes and o.shape == boxes.shape[:1] and o is not count]
+    classes = one("class", rows) or one("label", rows) or one("", [o for o in rows if o.whole])
+    scores = one("score", [o for o in rows if o is not classes])
+    if count and boxes and classes and scores:
+        return Fit((count.name, scores.name, classes.name, boxes.name), Certainty.CERTAIN)
+    return None
+
+
+def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> Fit | None:
+    """Class scores [N,C] and boxes [N,4], then anchors [N,4] if there are any."""
+    tables = [o for o in outputs if len(o.shape) == 2 and "hidden" not in o.name]
+    fours = [o for o in tables if o.shape[1] == 4]
+    # With four classes the shapes are alike, and only the names can tell.
+    scores = [o for o in tables if o.shape[1] != 4] or [
+        o for o in fours if any(word in o.name.lower() for word in ("logit", "score", "class"))
+    ]
+    boxes = [o for o in fours if o not in scores]
+    boxes.sort(key=lambda output: "anchor" in output.name.lower())
+    if len(scores) != 1 or len(boxes) not in (1, 2) or len({o.shape[0] for o in tables}) != 1:
+        return None
+    return Fit((scores[0].name, *(o.name for o in boxes)))
+
+
+def queries(outputs: Sequence[Output], size: Size) -> Fit | None:
+    fit = _scores_and_boxes(outputs, size)
+    if not fit or len(fit.outputs) != 2:
+        return None
+    boxes = next(o for o in outputs if o.name == fit.outputs[1])
+    usual = boxes.shape[0] <= _MOST_QUERIES and boxes.row_peak <= _LARGEST_FRACTION
+    return Fit(fit.outputs, Certainty.LIKELY if usual else Certainty.POSSIBLE)
+
+
+def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
+    def read(outputs: Sequence[Output], size: Size) -> Fit | None:
+        if not (fit := _scores_and_boxes(outputs, size)):
+            return None
+        count = next(o.shape[0] for o in outputs if o.name == fit.outputs[0])
+        fits = takes_anchors if len(fit.outputs) == 3 else count == known_count
+        return Fit(fit.outputs, Certainty.CERTAIN) if fits else None
+
+    return read
+
+
+def _one_table(judge: Callable[[Output, Size], Certainty | None]) -> Reader:
+    """For a family whose first output holds both boxes and scores."""
+
+    def read(outputs: Sequence[Output], size: Size) -> Fit | None:
+        table, *others = outputs
+        if len(table.shape) != 2 or any(o.shape == (table.shape[0], 4) for o in others):
+            return None
+        certainty = judge(table, size)
+        return Fit((table.name,), certainty) if certainty else None
+
+    return read
+
+
+def _certain_if(marked: object) -> Certainty:
+    return Certainty.CERTAIN if marked else Certainty.POSSIBLE
+
+
+@_one_table
+def yolov5_rows(table: Output, size: Size) -> Certainty | None:
+    rows, columns = table.shape
+    if columns <= 5 or are_fractions(table.row_peak):
+        return None
+    return _certain_if(grid_strides(size, rows / _YOLOV5_ANCHORS))
+
+
+@_one_table
+def yolox_rows(table: Output, size: Size) -> Certainty | None:
+    """One row for each cell. YOLOv6 has as many, but its boxes are in pixels already."""
+    rows, columns = table.shape
+    in_pixels = table.row_peak > max(size) / 4
+    return Certainty.CERTAIN if columns > 5 and grid_strides(size, rows) and not in_pixels else None
+
+
+@_one_table
+def yolov8_columns(table: Output, size: Size) -> Certainty | None:
+    rows, columns = table.shape
+    if rows <= 4 or are_fractions(table.column_peak):
+        return None
+    return _certain_if(grid_strides(size, columns))
+
+
+@_one_table
+def yolo_final_rows(table: Output, size: Size) -> Certainty | None:
+    rows, columns = table.shape
+    if columns != 6 or are_fractions(table.row_peak):
+        return None
+    if not table.ends_whole or rows > _MOST_QUERIES:
+        return Certainty.POSSIBLE
+    return Certainty.CERTAIN if rows == _E2E_ROWS else Certainty.LIKELY
+
+
+@_one_table
+def rtdetr_final_rows(table: Output, size: Size) -> Certainty | None:
+    return _rtdetr_rows(table) if table.shape[1] == 6 and table.ends_whole else None
+
+
+@_one_table
+def rtdetr_score_rows(table: Output, size: Size) -> Certainty | None:
+    return _rtdetr_rows(table) if table.shape[1] > 4 else None
+
+
+def _rtdetr_rows(table: Output) -> Certainty | None:
+    if table.shape[0] > _MOST_QUERIES or table.row_peak > _LARGEST_FRACTION:
+        return None
+    return Certainty.LIKELY if are_fractions(table.row_peak) else Certainty.POSSIBLE
+
+
+def as_declared(outputs: Sequence[Output], size: Size) -> Fit:
+    return Fit(tuple(output.name for output in outputs))
