@@ -30,6 +30,7 @@ def parse(outputs, size):
 HEADS = {
     "v5": {"model": "w/yolov5.onnx", "fastdeploy": ["bgr"], "fastdeploy_channels": "BGR"},
     "v8": {"model": "w/yolov8.torchscript"},
+    "x": {"model": "w/yolox.onnx", "labels": "names.txt"},
     "e2e": {"model": "w/e2e.pt2", "labels": "names.txt"},
     "detr": {"model": "w/detr.onnx", "head": "detr", "labels": "names.txt"},
     "rtdetr": {"model": "w/rtdetr.pt2", "head": "rtdetr", "labels": "names.txt"},

@@ -22,6 +22,10 @@ def reading(*shapes, head=None, side=640):
     [
         ([(25200, 85)], 640, "yolov5"),
         ([(25200, 6), (3, 80, 80, 6)], 640, "yolov5"),
+        ([(102000, 85)], 1280, "yolov5"),
+        ([(3549, 85)], 416, "yolox"),
+        ([(8400, 6)], 640, "yolox"),
+        ([(84, 34000)], 640, "yolov8"),
         ([(84, 8400)], 640, "yolov8"),
         ([(5, 2100)], 320, "yolov8"),
         ([(300, 6)], 640, "yolo_e2e"),
@@ -49,6 +53,56 @@ def test_a_head_that_does_not_fit_is_refused():
 def test_outputs_that_no_head_fits_point_to_a_parser():
     with pytest.raises(ModelError, match="head: raw"):
         reading((1000,))
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        Output("yolov6", (8400, 85), row_peak=640),
+        Output("transposed_yolov8", (8400, 84), row_peak=640),
+        Output("yolov5_in_fractions", (25200, 85), row_peak=1, column_peak=1),
+        Output("yolov8_in_fractions", (84, 8400), row_peak=1, column_peak=1),
+        Output("no_classes", (5000, 5), row_peak=640, column_peak=640),
+    ],
+    ids=lambda output: output.name,
+)
+def test_a_head_that_merely_could_fit_is_neither_chosen_nor_suggested(output):
+    with pytest.raises(ModelError, match=r"; no head is certain to fit, so use head: raw with a"):
+        reading(output)
+
+
+def test_rows_that_are_decoded_already_can_be_named_yolov5_but_not_yolox():
+    decoded = Output("output0", (8400, 85), row_peak=640)
+    assert reading(decoded, head="yolov5").family.decoder == "yolov5"
+    with pytest.raises(ModelError, match="head yolox does not fit"):
+        reading(decoded, head="yolox")
+
+
+@pytest.mark.parametrize(
+    ("shape", "side", "wrong", "right"),
+    [
+        ((3549, 85), 416, "yolov5", "yolox"),
+        ((25200, 85), 640, "yolov8", "yolov5"),
+        ((84, 8400), 640, "yolov5", "yolov8"),
+    ],
+)
+def test_a_named_head_is_refused_when_another_is_certain(shape, side, wrong, right):
+    with pytest.raises(ModelError, match=f"head {wrong} does not fit .* its head is {right},"):
+        reading(shape, side=side, head=wrong)
+
+
+def test_final_rows_in_fractions_are_not_taken_for_yolo_e2e():
+    rows = Output("output0", (300, 6), row_peak=0.9, column_peak=0.9)
+    for head in (None, "yolo-e2e"):
+        with pytest.raises(ModelError, match=r"one of these: rtdetr$"):
+            reading(rows, head=head)
+    assert reading(rows, head="rtdetr").family.decoder == "rtdetr_final_rows"
+
+
+@pytest.mark.parametrize("head", [None, "yolov8"])
+def test_mask_prototypes_mark_a_segmentation_export(head):
+    with pytest.raises(ModelError, match="segmentation export"):
+        reading((116, 8400), (32, 160, 160), head=head)
 
 
 def test_names_tell_scores_from_boxes_when_both_have_four_columns():

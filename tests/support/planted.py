@@ -32,6 +32,23 @@ class Planted(torch.nn.Module):
         return self.report(box, box / torch.stack([width, height] * 2, dim=1)[:, None])
 
 
+class Calling(torch.nn.Module):
+    """A function as a network."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, pixels):
+        return self.function(pixels)
+
+
+def yolox_network():
+    """Takes BGR in 0..255."""
+    network = Planted(yolox, std=(1 / 255,) * 3)
+    return Calling(lambda pixels: network(pixels[:, [2, 1, 0]]))
+
+
 def _extent(covered):
     ones = torch.ones_like(covered)
     length = covered.sum(1)
@@ -60,6 +77,26 @@ def yolov8(box, fractions):
 
 def yolo_e2e(box, fractions):
     return _rows(torch.cat([_corners(box), _values(box, SCORE, CLASS_ID)], dim=2), 300)
+
+
+def yolox(box, fractions):
+    """In the cell at column 5 and row 3 of the stride-16 grid, for an input of 416."""
+    offsets = [box[..., :2] / 16 - torch.tensor([5.0, 3.0]), (box[..., 2:].abs() / 16 + 1e-6).log()]
+    row = torch.cat([*offsets, _values(box, 0.8, 0.1, SCORE / 0.8, 0.7)], dim=2)
+    before = 52 * 52 + 3 * 26 + 5
+    return torch.nn.functional.pad(row, (0, 0, before, 3549 - before - 1))
+
+
+def rtdetr_final_rows(box, fractions):
+    return _rows(torch.cat([fractions, _values(box, SCORE, CLASS_ID)], dim=2), 300)
+
+
+def rtdetr_two_scores(box, fractions):
+    return _rows(torch.cat([fractions, _values(box, 0.1, SCORE)], dim=2), 300)
+
+
+def rtdetr_three_scores(box, fractions):
+    return _rows(torch.cat([fractions, _values(box, 0.1, SCORE, 0.7)], dim=2), 300)
 
 
 def detr(box, fractions):
@@ -100,6 +137,8 @@ def save_all(folder):
     blank = torch.zeros(1, 3, 640, 640)
     names = repr(dict(enumerate(LABELS)))
     save_onnx(Planted(yolov5), blank, folder / "yolov5.onnx", ["output0"], names=names)
+
+    save_onnx(yolox_network(), blank[..., :416, :416], folder / "yolox.onnx", ["output"])
 
     extra = {"config.txt": json.dumps({"imgsz": [320, 320], "names": dict(enumerate(LABELS))})}
     torch.jit.trace(Planted(yolov8), blank[..., :320, :320]).save(

@@ -25,3 +25,8 @@ def test_a_letterbox_is_centred_and_undone():
     placement = Framing("letterbox", Size(640, 640), False).place(Size(100, 400))
     assert (placement.resized, placement.top, placement.left) == ((160, 640), 240, 0)
     assert placement.to_picture([160, 280, 640, 400]) == pytest.approx([0.25, 0.25, 1, 1])
+
+
+def test_a_letterbox_that_is_not_centred_starts_at_the_corner_and_rounds_down():
+    placement = Framing("letterbox", Size(416, 416), False, centred=False).place(Size(427, 640))
+    assert (placement.resized, placement.top, placement.left) == ((277, 416), 0, 0)

@@ -4,9 +4,10 @@ import logging
 from typing import TYPE_CHECKING
 
 from tritonpipe.errors import ModelError, blame
+from tritonpipe.vision.framing import Size
 from tritonpipe.vision.labels import Labels
 from tritonpipe.vision.sample import sample_picture
-from tritonpipe.vision.ssd import Rule, parse
+from tritonpipe.vision.ssd import Layers, Rule, parse
 
 if TYPE_CHECKING:
     from tritonpipe.networks.runner import Runner
@@ -16,8 +17,8 @@ ON_THE_SAMPLE = "on the sample photo"
 # A quantised score can be a step beyond either end.
 _SCORE_SLACK = 0.01
 _FOUND_SCORE = 0.25
-# In pixels. Boxes in the wrong unit shrink to a speck.
-_FOUND_SIDE = 8
+# As a fraction of the photo's side. Boxes in the wrong unit shrink to a speck.
+_FOUND_SIDE = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +33,22 @@ def check_on_sample(runner: "Runner", head: "Head", labels: Labels) -> None:
     if scores.size and (scores.min() < -_SCORE_SLACK or scores.max() > 1 + _SCORE_SLACK):
         raise ModelError(
             f"{ON_THE_SAMPLE}: its scores run from {scores.min():.3g} to {scores.max():.3g}, "
-            "outside 0..1, so its outputs are not what this head reads; check head and "
-            "pixel_range, or use head: raw with a parser"
+            "outside 0..1, so the head is reading other values, such as logits, keypoints or "
+            "angles; check head, or use head: raw with a parser"
         )
 
-    [layers] = head.layers(done, [_FOUND_SCORE])
-    rule = Rule(len(labels), _FOUND_SCORE, 1, 1, min_width=_FOUND_SIDE, min_height=_FOUND_SIDE)
-    if labels.coco80_ids() and not len(parse(layers, picture.source, rule).scores):
+    if labels.coco80_ids():
+        [layers] = head.layers(done, [_FOUND_SCORE])
+        _expect_the_person(layers, picture.source, labels)
+
+
+def _expect_the_person(layers: Layers, size: Size, labels: Labels) -> None:
+    side = min(size) * _FOUND_SIDE
+    rule = Rule(len(labels), _FOUND_SCORE, 1, len(layers.scores) + 1, min_width=side, min_height=side)
+    found = parse(layers, size, rule).class_ids.tolist()
+    if not set(found) & set(labels.find("person")):
         log.warning(
-            "warning: this model has COCO's labels, but finds nothing in a sample photo of a "
-            "person; check pixel_range, mean, std, channels and head"
+            "warning: this model has COCO's labels, but finds %s in a sample photo of a person; "
+            "check pixel_range, mean, std, channels, head and labels",
+            f'"{labels.name(found[0])}" and no person' if found else "nothing",
         )

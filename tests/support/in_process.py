@@ -1,0 +1,48 @@
+"""A detection pipeline's stages, chained in the test's own process."""
+
+import contextlib
+import io
+import json
+from unittest import mock
+
+import yaml
+
+from tritonpipe.errors import ModelError
+from tritonpipe.models import signature
+from tritonpipe.networks import probe
+from tritonpipe.testing import load_stage
+
+
+def _probe_here(arguments):
+    """Saves the seconds that a child process needs to import torch."""
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            probe.main(*arguments)
+    except SystemExit as stop:
+        raise ModelError(str(stop)) from None
+    return printed.getvalue()
+
+
+def load_stages(folder, stages, **keys):
+    spec = folder / "pipelines.yaml"
+    spec.write_text(yaml.safe_dump({"pipelines": {"it": {"task": "detection", **keys}}}))
+    with (
+        mock.patch.object(signature, "_probe", _probe_here),
+        mock.patch.object(signature, "cache_folder", lambda: folder / "cache"),
+    ):
+        return [load_stage(f"it_{stage}", spec) for stage in stages]
+
+
+class Pipeline:
+    """Call it with image files, for each one's result as JSON."""
+
+    def __init__(self, folder, model, **keys):
+        self.preprocess, self.detector, self.postprocess = load_stages(
+            folder, ["preprocess", "detector", "postprocess"], model=str(model), **keys
+        )
+
+    def __call__(self, *images, **parameters):
+        pictures = self.preprocess(IMAGE=list(images))
+        layers = self.detector(parameters, **pictures)
+        results = self.postprocess(parameters, **layers, IMAGE_SIZE=pictures["IMAGE_SIZE"])
+        return [json.loads(text) for [text] in results["DETECTIONS"]]
