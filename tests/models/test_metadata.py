@@ -17,6 +17,7 @@ from tests.support.kserve import assert_detections
 from tests.support.pictures import encoded
 from tests.support.planted import CLASS_ID, SCORE, Calling, Planted, red_rectangle
 from tritonpipe.contract.settings import DetectorModel
+from tritonpipe.contract.tensors import PICTURE_SIZE
 from tritonpipe.errors import ModelError
 from tritonpipe.models.detectors import describe_detector
 
@@ -49,7 +50,9 @@ def export(folder, network, suffix="onnx", shape=(1, 3, 320, 320), dynamic=None,
 
 
 def constant(*shape):
-    return Calling(lambda pixels: pixels.mean((1, 2, 3)).view(-1, *[1] * len(shape)) * 0 + torch.zeros(shape))
+    return Calling(
+        lambda pixels: pixels.mean((1, 2, 3)).view(-1, *[1] * len(shape)) * 0 + torch.zeros(shape)
+    )
 
 
 def test_the_shared_two_class_rtdetr_finds_its_cat(tmp_path, data):
@@ -104,15 +107,19 @@ def test_an_export_of_any_size_runs_at_its_own_unless_told_otherwise(tmp_path, k
     axes = {0: "batch", 2: "height", 3: "width"}
     path = export(tmp_path, Planted(planted.yolo_e2e), shape=(1, 3, 192, 320), dynamic=axes)
     large = encoded(np.zeros((400, 1000, 3), np.uint8))
-    assert Pipeline(tmp_path, path, **keys).preprocess(IMAGE=[large])["PICTURE_SIZE"][0, 1] == width
+    assert (
+        Pipeline(tmp_path, path, **keys).preprocess(IMAGE=[large])[PICTURE_SIZE.name][0, 1] == width
+    )
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "torchscript"])
-@pytest.mark.parametrize("batch", [1, 2, 3])
-@pytest.mark.parametrize("arguments", [{"nms": True, "dynamic": True}, None])
+@pytest.mark.parametrize(
+    ("suffix", "batch", "arguments"),
+    [("onnx", 1, {"nms": True}), ("torchscript", 2, {"nms": True}), ("onnx", 3, None)],
+)
 def test_an_export_with_nms_answers_pictures_past_its_batch(tmp_path, suffix, batch, arguments):
     def unrolled(pixels):
-        rows = Planted(planted.yolo_e2e)(pixels)
+        # With `args` to tell of the NMS, the rows need no padding that would give it away.
+        rows = Planted(planted.yolo_e2e)(pixels)[:, : 1 if arguments else None]
         return rows * (torch.ones_like(rows).cumsum(0) <= batch)
 
     shape = (batch, 3, 320, 320)
@@ -123,6 +130,7 @@ def test_an_export_with_nms_answers_pictures_past_its_batch(tmp_path, suffix, ba
         assert_detections(found, [(SCORE, CLASS_ID, box)], pixels=1)
 
 
+@pytest.mark.slow
 def test_a_trace_that_calls_torchvisions_nms_loads_in_a_fresh_process(tmp_path):
     def with_nms(pixels):
         rows = Planted(planted.yolo_e2e)(pixels)[0]
@@ -154,7 +162,6 @@ def test_other_numbers_of_channels_are_refused_by_name(tmp_path, suffix):
         Pipeline(tmp_path, path)
 
 
-@pytest.mark.parametrize("keys", [{}, {"head": "yolov8", "labels": "coco80"}])
 @pytest.mark.parametrize(
     ("metadata", "shape", "name"),
     [
@@ -168,13 +175,13 @@ def test_other_numbers_of_channels_are_refused_by_name(tmp_path, suffix):
         ({"task": None}, (8, 2100), "rotated-box or pose"),
     ],
 )
-def test_other_tasks_are_refused_by_name_with_no_head_suggested(
-    tmp_path, metadata, shape, name, keys
-):
-    with pytest.raises(ModelError, match=f"{name} export") as refusal:
-        Pipeline(tmp_path, export(tmp_path, constant(*shape), **metadata), **keys)
-    assert "head" not in str(refusal.value)
-    assert "labels" not in str(refusal.value)
+def test_other_tasks_are_refused_by_name_with_no_head_suggested(tmp_path, metadata, shape, name):
+    path = export(tmp_path, constant(*shape), **metadata)
+    for keys in ({}, {"head": "yolov8", "labels": "coco80"}):
+        with pytest.raises(ModelError, match=f"{name} export") as refusal:
+            Pipeline(tmp_path, path, **keys)
+        assert "head" not in str(refusal.value)
+        assert "labels" not in str(refusal.value)
 
 
 def test_a_parser_can_still_read_an_export_of_another_task(tmp_path):

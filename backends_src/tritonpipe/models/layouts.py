@@ -191,7 +191,9 @@ def rtdetr_final_rows(table: Output, size: Size) -> Certainty | None:
 
 @_one_table
 def rtdetr_score_rows(table: Output, size: Size) -> Certainty | None:
-    return _rtdetr_rows(table) if table.shape[1] > 4 else None
+    rows, columns = table.shape
+    one_column_a_cell = rows < columns and grid_strides(size, columns)
+    return _rtdetr_rows(table) if columns > 4 and not one_column_a_cell else None
 
 
 def _rtdetr_rows(table: Output) -> Certainty | None:

@@ -171,7 +171,7 @@ def _torchscript(path: Path, device: torch.device) -> Program:
     metadata = _metadata(extra)
     match metadata:
         case {"imgsz": [int(height), int(width)]} | {"shape": [_, 3, int(height), int(width)]}:
-            return Program(run, (None, 3, height, width), dtype, metadata)
+            return Program(run, (None, None, height, width), dtype, metadata)
     return Program(run, (None,) * 4, dtype, metadata)
 
 

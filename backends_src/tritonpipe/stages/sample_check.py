@@ -44,7 +44,9 @@ def check_on_sample(runner: "Runner", head: "Head", labels: Labels) -> None:
 
 def _expect_the_person(layers: Layers, size: Size, labels: Labels) -> None:
     side = min(size) * _FOUND_SIDE
-    rule = Rule(len(labels), _FOUND_SCORE, 1, len(layers.scores) + 1, min_width=side, min_height=side)
+    rule = Rule(
+        len(labels), _FOUND_SCORE, 1, len(layers.scores) + 1, min_width=side, min_height=side
+    )
     found = parse(layers, size, rule).class_ids.tolist()
     if not set(found) & set(labels.find("person")):
         log.warning(
