@@ -60,6 +60,7 @@ def test_outputs_that_no_head_fits_point_to_a_parser():
     [
         Output("yolov6", (8400, 85), row_peak=640),
         Output("transposed_yolov8", (8400, 84), row_peak=640),
+        Output("yolov6_in_fractions", (8400, 85), row_peak=1, column_peak=1, positive_sizes=True),
         Output("yolov5_in_fractions", (25200, 85), row_peak=1, column_peak=1),
         Output("yolov8_in_fractions", (84, 8400), row_peak=1, column_peak=1),
         Output("no_classes", (5000, 5), row_peak=640, column_peak=640),

@@ -34,6 +34,8 @@ class Output:
     """Of a table: the largest box value, if each column starts with a box."""
     ends_whole: bool = True
     """Of a table: whether each row ended in a whole number, as a class id is."""
+    positive_sizes: bool = False
+    """Of a table: whether each row's third and fourth values were above 0, as a box's sides are."""
 
     def __str__(self) -> str:
         return f"{self.name} [{', '.join(['B', *map(str, self.shape)])}]"
@@ -160,10 +162,13 @@ def yolov5_rows(table: Output, size: Size) -> Certainty | None:
 
 @_one_table
 def yolox_rows(table: Output, size: Size) -> Certainty | None:
-    """One row for each cell. YOLOv6 has as many, but its boxes are in pixels already."""
+    """One row for each cell. Others, such as YOLOv6, have as many but decode their boxes."""
     rows, columns = table.shape
     in_pixels = table.row_peak > max(size) / 4
-    return Certainty.CERTAIN if columns > 5 and grid_strides(size, rows) and not in_pixels else None
+    in_fractions = are_fractions(table.row_peak) and table.positive_sizes
+    if columns <= 5 or in_pixels or in_fractions or not grid_strides(size, rows):
+        return None
+    return Certainty.CERTAIN
 
 
 @_one_table

@@ -138,6 +138,7 @@ def _output(name: str, value: Tensor) -> Output:
         row_peak=float(value[:, :4].max()),
         column_peak=float(value[:4].max()),
         ends_whole=bool((value[:, -1] % 1 == 0).all()),
+        positive_sizes=bool((value[:, 2:4] > 0).all()),
     )
 
 
