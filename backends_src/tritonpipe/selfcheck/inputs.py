@@ -5,7 +5,7 @@ from functools import cache
 
 from PIL import Image
 
-from tritonpipe.client.samples import sample_photos
+from tritonpipe.vision.sample import SAMPLE_PATH
 
 SENTENCES = (
     "Maria Lopez found the film warm and funny, and so did all of Madrid.",
@@ -24,7 +24,7 @@ _SIZES = ((640, 480), (480, 640), (640, 427), (500, 500), (1360, 20))
 @cache
 def pictures() -> tuple[bytes, ...]:
     """JPEG files, each a different part of the bundled photo."""
-    photo = Image.open(sample_photos()[2]).convert("RGB")
+    photo = Image.open(SAMPLE_PATH).convert("RGB")
     files = []
     for number, size in enumerate(_SIZES):
         left, right = (photo.width * edge for edge in (number / 20, 1 - number / 40))

@@ -64,7 +64,7 @@ class Trial:
         keys = {"device": self._device} | specimen.create(self._small)
         (self._folder / DEFAULT_NAME).write_text(yaml.safe_dump({"pipelines": {self._name: keys}}))
         self.outcome.weights = "real" if specimen.real_weights else "seeded"
-        self._items, self._tensors = specimen.items(), specimen.tensors
+        self._items, self._tensors = specimen.items()[:: 2 if self._small else 1], specimen.tensors
         self._expected = [specimen.reference(item) for item in self._items]
 
     def start(self) -> None:

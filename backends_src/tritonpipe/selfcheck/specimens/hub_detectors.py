@@ -46,7 +46,7 @@ class Detr(_HubDetector):
             config = transformers.AutoConfig.for_model(
                 "detr", num_labels=91, encoder_layers=depth, decoder_layers=depth
             )
-            model = transformers.DetrForObjectDetection(config)
+            model = transformers.AutoModelForObjectDetection.from_config(config)
             model.model.query_position_embeddings.weight.data.normal_()
             example = self.preprocess(self.items()[0])[0][None]
             heads = {"class_labels": (0, 3), r"bbox_predictor\.layers\.2": (-0.3, 0.5)}
@@ -66,7 +66,7 @@ class RtDetr(_HubDetector):
             config = transformers.AutoConfig.for_model(
                 "rt_detr", num_labels=80, decoder_layers=depth
             )
-            model = transformers.RTDetrForObjectDetection(config)
+            model = transformers.AutoModelForObjectDetection.from_config(config)
             heads = {"class_embed": (-4, 1.2), r"bbox_\w+(\.\d)?\.layers\.2": (0, 0.1)}
             calibrate(model, lambda: model(pixel_values=self.examples()[:2]), heads)
             model.save_pretrained(folder)
