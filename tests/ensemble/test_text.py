@@ -29,6 +29,7 @@ def score_of(result):
     return next(item["score"] for item in result["labels"] if item["label"] == "POSITIVE")
 
 
+@pytest.mark.slow
 def test_sst2_gives_the_reference_accuracy_and_scores(triton, positive, sst2):
     with ThreadPoolExecutor(32) as pool:
         results = list(pool.map(lambda row: triton.classify("sentiment", row[0]), sst2))

@@ -78,6 +78,7 @@ def test_it_finds_the_right_label(triton):
     assert triton.detect("ssd", CAT.read_bytes())["detections"][0]["label"] == "cat"
 
 
+@pytest.mark.slow
 def test_its_ap_is_at_least_literts_and_eval_reports_it(server, triton, litert, data, photos):
     def served(photo):
         return rows(triton.detect("ssd", photo.read_bytes(), score_threshold=0))

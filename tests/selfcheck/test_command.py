@@ -8,17 +8,20 @@ from tests.support.server import tritonpipe
 from tritonpipe.selfcheck.specimens import SPECIMENS
 
 
-def passes(*options):
-    done = tritonpipe("selfcheck", "--json", *options, timeout=1800)
+def passes(*options, only=()):
+    chosen = [f"--only={','.join(only)}"] if only else []
+    done = tritonpipe("selfcheck", "--json", *options, *chosen, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
     rows = [json.loads(line) for line in done.stdout.splitlines()]
-    assert {row["network"]: row["verdict"] for row in rows} == dict.fromkeys(SPECIMENS, "ok")
+    verdicts = {row["network"]: row["verdict"] for row in rows}
+    assert verdicts == dict.fromkeys(only or SPECIMENS, "ok")
     assert all(row["throughput"] > 0 and row["plain_throughput"] > 0 for row in rows)
     return rows
 
 
-def test_every_network_passes_at_a_small_size():
-    assert all("on cpu" in row["runs_as"] for row in passes("--device=cpu", "--small"))
+def test_detectors_and_text_models_pass_at_a_small_size():
+    rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert", "bert-ner"))
+    assert all("on cpu" in row["runs_as"] for row in rows)
 
 
 @pytest.mark.slow

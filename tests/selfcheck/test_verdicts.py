@@ -25,6 +25,7 @@ class Uninstalled(TorchScriptYolo):
             __import__("no_such_package")
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_and_a_failed_load_are_told_apart(monkeypatch, capsys):
     monkeypatch.setitem(SPECIMENS, "yolo-torchscript", SwappedChannels)
     monkeypatch.setitem(SPECIMENS, "unloadable", Unloadable)

@@ -138,6 +138,7 @@ def test_ctrl_c_removes_the_container_even_if_it_will_not_stop(engine):
     assert engine.forced
 
 
+@pytest.mark.slow
 def test_the_real_image_serves_the_default_pipelines():
     if not (
         os.getenv("DOCKER_HOST") or shutil.which("docker") or Path("/run/docker.sock").exists()

@@ -64,6 +64,7 @@ def test_onnx_never_claims_a_gpu_that_it_does_not_use(tmp_path):
 
 
 @pytest.mark.parametrize("step", ["pretended", pytest.param("on_gpu", marks=needs_gpu)])
+@pytest.mark.slow
 def test_a_stage_that_has_lost_its_gpu_is_replaced(tmp_path, step):
     (tmp_path / "steps.py").write_text(STEPS)
     path = spec(tmp_path, "net.pt", f", before: 'steps.py:{step}'")

@@ -13,11 +13,19 @@ def column(*items):
     return np.array([[i.encode() if isinstance(i, str) else i] for i in items], dtype=object)
 
 
+_CHANNEL = [
+    ("grpc.max_send_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    # Channels to one address share their backoff, and an earlier server may have had this port.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
 class Caller:
     def __init__(self, server, protocol="grpc"):
         self.module = {"http": http, "grpc": grpc}[protocol]
-        patience = {"network_timeout": 300} if protocol == "http" else {}
-        self.client = self.module.InferenceServerClient(getattr(server, protocol), **patience)
+        options = {"network_timeout": 300} if protocol == "http" else {"channel_args": _CHANNEL}
+        self.client = self.module.InferenceServerClient(getattr(server, protocol), **options)
 
     def __enter__(self):
         return self

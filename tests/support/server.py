@@ -78,6 +78,7 @@ class Server:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(seconds)
         assert self.process.poll() is not None, self.output
+        print(self.output)  # pytest shows it beside a failure.
         self._folder.cleanup()
 
     @property

@@ -22,6 +22,7 @@ from tritonpipe.vision.drawing import colour
 RULE = {"score_threshold": "0.3", "min_width": "100", "min_height": "120"}
 
 
+@pytest.mark.slow
 def test_each_frame_has_the_detections_that_it_gets_alone(ssd_server, cars, tmp_path):
     out = tmp_path / "out.mp4"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in RULE.items()]
