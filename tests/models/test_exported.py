@@ -109,3 +109,23 @@ def test_mask_prototypes_mark_a_segmentation_export(head):
 def test_names_tell_scores_from_boxes_when_both_have_four_columns():
     outputs = Output("pred_boxes", (9, 4)), Output("logits", (9, 4))
     assert reading(*outputs, head="detr").fit.outputs == ("logits", "pred_boxes")
+
+
+@pytest.mark.parametrize("head", [None, "ssd"])
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        (Output("scores", (8732, 21), probabilities=True), Output("boxes", (8732, 4))),
+        (Output("scores", (8732, 21)), Output("boxes", (8732, 4), positive_sizes=True)),
+    ],
+    ids=["softmax applied", "boxes decoded"],
+)
+def test_an_ssd_that_does_part_of_the_heads_work_is_refused(outputs, head):
+    with pytest.raises(ModelError, match="use head: raw"):
+        reading(*outputs, side=300, head=head)
+
+
+def test_efficient_nms_is_not_taken_for_tensorflows_layers():
+    shapes = {"num_dets": (1,), "det_boxes": (9, 4), "det_scores": (9,), "det_classes": (9,)}
+    with pytest.raises(ModelError, match="use head: raw"):
+        reading(*(Output(name, shape) for name, shape in shapes.items()))

@@ -39,6 +39,10 @@ def requests():
         *((kind, False, "fp32", 1e-4) for kind in ("bert", "distilbert", "roberta", "electra")),
         ("bert", True, "fp32", 1e-4),
         ("roberta", True, "fp32", 1e-4),
+        ("electra", True, "fp32", 1e-4),
+        # Padding changes this one's answers.
+        ("convbert", True, "fp32", 1e-4),
+        ("convbert", False, "fp32", 1e-4),
         ("distilbert", False, "bf16", 0.1),
         ("electra", False, "bf16", 0.1),
     ],

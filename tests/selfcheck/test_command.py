@@ -19,7 +19,8 @@ def passes(*options, only=()):
     return rows
 
 
-def test_detectors_and_text_models_pass_at_a_small_size():
+def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITONPIPE_MODELS", str(tmp_path))  # As in the image.
     rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert", "bert-ner"))
     assert all("on cpu" in row["runs_as"] for row in rows)
 

@@ -18,6 +18,7 @@ DOG = Finding("dog", 0.8, (0.5, 0.5, 0.9, 0.9))
         ([CAT], [CAT._replace(box=(0.1, 0.3, 0.5, 0.5))], 0.2),
         ([CAT], [CAT._replace(name="dog")], 0.9 - 0.25),
         ([CAT], [], 0.9 - 0.25),
+        ([CAT, DOG, DOG], [CAT._replace(name="cow"), DOG, DOG], 0.9 - 0.25),
         ([CAT._replace(score=0.26)], [], 0.01),
         ([Finding("PER 0:5", 0.2)], [Finding("PER 0:4", 0.2)], 0.2),
     ],

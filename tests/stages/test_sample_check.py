@@ -120,3 +120,13 @@ def test_minus_infinity_is_a_logit_unless_it_fills_a_picture():
     require_finite({"logits": logits[:1]}, logits=["logits"])
     with pytest.raises(ModelError):
         require_finite({"logits": logits}, logits=["logits"])
+
+
+def test_four_layers_with_boxes_in_pixels_stop_the_load(tmp_path):
+    def layers(black):
+        zero = 0.0 * black
+        return zero[:, 0] + 1, zero[:, 0] + 0.9, zero[:, 0], zero + torch.tensor([8, 8, 40, 50])
+
+    path = save(tmp_path, layers, ["num_detections", "scores", "classes", "boxes"])
+    with pytest.raises(ModelError, match=r"boxes reach 50, so they are in pixels.*head: raw"):
+        Pipeline(tmp_path, path)

@@ -80,6 +80,10 @@ def test_other_columns_are_left_out(text):
     assert parse_labels(text) == ("person", "dog")
 
 
+def test_ids_in_the_first_column_may_start_anywhere():
+    assert parse_labels("5,cat,red\n6,dog,blue") == parse_labels("5,cat\n6,dog")
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -101,6 +105,7 @@ def test_a_comma_in_a_name_starts_no_column(text):
         ("id,name,color\n", "no labels"),
         ("0,,red\n1,,blue", "header line"),
         ("0,1,person\n1,2,dog", "header line"),
+        ("cat,animal,red\ndog,animal,blue", "header line"),
         ("0,animal,cat\n1,animal,dog", "header line"),
         ("void,0,0,0\nperson,220,20,60", "header line"),
         ("id,colour,thing\n0,red,person\n1,blue,dog", "header line"),

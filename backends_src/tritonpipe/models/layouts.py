@@ -36,6 +36,8 @@ class Output:
     """Of a table: whether each row ended in a whole number, as a class id is."""
     positive_sizes: bool = False
     """Of a table: whether each row's third and fourth values were above 0, as a box's sides are."""
+    probabilities: bool = False
+    """Of a table: whether all values were in 0..1 and some above 0, which logits never are."""
 
     def __str__(self) -> str:
         return f"{self.name} [{', '.join(['B', *map(str, self.shape)])}]"
@@ -96,12 +98,14 @@ def final_layers(outputs: Sequence[Output], size: Size) -> Fit | None:
     classes = one("class", rows) or one("label", rows) or one("", [o for o in rows if o.whole])
     scores = one("score", [o for o in rows if o is not classes])
     if count and boxes and classes and scores:
-        return Fit((count.name, scores.name, classes.name, boxes.name), Certainty.CERTAIN)
+        # TensorRT's EfficientNMS has the same four layers, with x before y.
+        certainty = _certain_if(count.name != "num_dets")
+        return Fit((count.name, scores.name, classes.name, boxes.name), certainty)
     return None
 
 
 def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> Fit | None:
-    """Class scores [N,C] and boxes [N,4], then anchors [N,4] if there are any."""
+    """Class logits [N,C] and boxes [N,4], then anchors [N,4] if there are any."""
     tables = [o for o in outputs if len(o.shape) == 2 and "hidden" not in o.name]
     fours = [o for o in tables if o.shape[1] == 4]
     # With four classes the shapes are alike, and only the names can tell.
@@ -111,6 +115,8 @@ def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> Fit | None:
     boxes = [o for o in fours if o not in scores]
     boxes.sort(key=lambda output: "anchor" in output.name.lower())
     if len(scores) != 1 or len(boxes) not in (1, 2) or len({o.shape[0] for o in tables}) != 1:
+        return None
+    if scores[0].probabilities:  # The head would apply a second softmax or sigmoid.
         return None
     return Fit((scores[0].name, *(o.name for o in boxes)))
 
@@ -128,9 +134,10 @@ def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
     def read(outputs: Sequence[Output], size: Size) -> Fit | None:
         if not (fit := _scores_and_boxes(outputs, size)):
             return None
-        count = next(o.shape[0] for o in outputs if o.name == fit.outputs[0])
-        fits = takes_anchors if len(fit.outputs) == 3 else count == known_count
-        return Fit(fit.outputs, Certainty.CERTAIN) if fits else None
+        offsets = next(o for o in outputs if o.name == fit.outputs[1])
+        fits = takes_anchors if len(fit.outputs) == 3 else offsets.shape[0] == known_count
+        # Offsets from anchors have both signs. Boxes that are decoded already don't.
+        return Fit(fit.outputs, Certainty.CERTAIN) if fits and not offsets.positive_sizes else None
 
     return read
 

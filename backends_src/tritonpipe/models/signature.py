@@ -49,7 +49,7 @@ class Signature:
 
 SIGNATURE = TypeAdapter(Signature)
 # Part of each cached finding's name. Raise it when the probe would find something else.
-_PROBE_REVISION = 3
+_PROBE_REVISION = 4
 
 
 def find_signature(source: Source, settings: DetectorModel) -> Signature:

@@ -139,6 +139,7 @@ def _output(name: str, value: Tensor) -> Output:
         column_peak=float(value[:4].max()),
         ends_whole=bool((value[:, -1] % 1 == 0).all()),
         positive_sizes=bool((value[:, 2:4] > 0).all()),
+        probabilities=bool(value.min() >= 0 and 0 < value.max() <= 1),
     )
 
 

@@ -40,12 +40,14 @@ class Head:
         return [self._picture_layers(table, placement, found.logits) for table, placement in tables]
 
     @torch.inference_mode()
-    def require_finite(self, done: Pass) -> None:
+    def check_outputs(self, done: Pass) -> None:
         """Call it before `layers`, which drops NaN and may write into the outputs."""
         outputs = {name: done.outputs[name] for name in self._outputs}
         if self._family.head == "tf-ssd":
             outputs = dict(zip(outputs, tf_ssd.without_padding(*outputs.values()), strict=True))
         require_finite(outputs, logits=self._outputs[:1] if self._family.logits else ())
+        if self._family.head == "tf-ssd":
+            tf_ssd.require_fractions(outputs[self._outputs[-1]])
 
     @torch.inference_mode()
     def scores(self, done: Pass) -> Array:

@@ -8,7 +8,8 @@ from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.repository.blueprint import Scheduling
 from tritonpipe.repository.spec import DetectionPipeline, TextPipeline
 
-_DECODES_AT_ONCE = 4
+# Short batches keep the network fed. A lone decoder on a large machine needs one picture a thread.
+_FITTED_DECODE_BATCH, _PORTABLE_DECODE_BATCH = 4, 8
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,14 @@ class Fit:
     """Whether to run two of a small network on the CPU, if its pipeline leaves that open."""
     final: bool = False
     """Whether nothing will be edited, so that no stage need allow for a change in another."""
+    decode_batch: int = _PORTABLE_DECODE_BATCH
+    """The pictures that one decoder takes from its queue at a time."""
 
     @classmethod
     def here(cls, device: str | None, *, final: bool) -> Self:
         # Only in ONNX Runtime can one of the two borrow the other's core for a lone client.
-        return cls(cores(), device, has_gpu(), cores() > 1 and has_onnx_runtime(), final)
+        twins = cores() > 1 and has_onnx_runtime()
+        return cls(cores(), device, has_gpu(), twins, final, _FITTED_DECODE_BATCH)
 
     def network(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
         device = self.device or pipeline.device
@@ -38,7 +42,7 @@ class Fit:
     def decoding(self, pipeline: DetectionPipeline) -> Scheduling:
         instances = decoder_count(self.cores)
         return Scheduling(
-            pipeline.max_items, pipeline.max_queue, instances, items_at_once=_DECODES_AT_ONCE
+            pipeline.max_items, pipeline.max_queue, instances, items_at_once=self.decode_batch
         )
 
     def light(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:

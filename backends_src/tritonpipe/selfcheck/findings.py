@@ -9,6 +9,7 @@ from tritonpipe.contract.results import Classification, Detections, Entities, te
 SCORE_THRESHOLD = 0.25
 """For detectors, served and plain."""
 _COMPARED = 10
+_SURE = 0.9
 
 
 class Finding(NamedTuple):
@@ -38,24 +39,28 @@ def read_findings(answer: str) -> list[Finding]:
 
 
 def difference(first: list[Finding], second: list[Finding]) -> float:
-    """How far a score or a box's edge typically is from its counterpart in the other answer.
+    """How far a score or a box's edge is from its counterpart in the other answer.
 
-    It is the median over each answer's best findings, because rounding alone can make NMS keep
-    another of two nearly equal boxes.
+    The best finding, and every sure one, must have a counterpart by name and score. Otherwise the
+    median counts, because rounding alone can move an entity's end, or make NMS keep another of two
+    nearly equal boxes.
     """
     return max(_one_way(first, second), _one_way(second, first))
 
 
 def _one_way(findings: list[Finding], others: list[Finding]) -> float:
     best = sorted(findings, key=lambda finding: -finding.score)[:_COMPARED]
-    return median([_to_nearest(finding, others) for finding in best] or [0])
+    typical = median([_to_nearest(finding, others, boxes=True) for finding in best] or [0])
+    needed = [finding for finding in best if finding is best[0] or finding.score >= _SURE]
+    return max([typical, *(_to_nearest(finding, others, boxes=False) for finding in needed)])
 
 
-def _to_nearest(finding: Finding, others: list[Finding]) -> float:
+def _to_nearest(finding: Finding, others: list[Finding], *, boxes: bool) -> float:
     # A finding with no counterpart is as far off as its score is from being left out.
     gaps = [finding.score - SCORE_THRESHOLD * bool(finding.box)]
     for other in others:
         if other.name == finding.name:
-            pairs = zip((finding.score, *finding.box), (other.score, *other.box), strict=True)
+            edges = zip(finding.box, other.box, strict=True) if boxes else ()
+            pairs = [(finding.score, other.score), *edges]
             gaps.append(max(abs(ours - theirs) for ours, theirs in pairs))
     return min(gaps)

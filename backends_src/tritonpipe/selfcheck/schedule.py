@@ -11,6 +11,7 @@ import transformers
 
 from tritonpipe.errors import ConfigError, NotInstalled, TritonpipeError, gist
 from tritonpipe.machine import cores
+from tritonpipe.models.sources import ROOT_VARIABLE
 from tritonpipe.networks.device import torch_cuda_problem
 from tritonpipe.selfcheck import plain_ensemble
 from tritonpipe.selfcheck.trial import Outcome, Trial
@@ -26,6 +27,7 @@ def selfcheck(
 ) -> Iterator[Outcome]:
     if device == "cuda" and (problem := torch_cuda_problem(0)):
         raise ConfigError(f"device is cuda, but {problem}")
+    os.environ.pop(ROOT_VARIABLE, None)  # Each trial names its model from its own folder.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 import yaml
 
+from tritonpipe.errors import ModelError
 from tritonpipe.repository.spec_file import DEFAULT_NAME, load_spec
 from tritonpipe.selfcheck import plain_ensemble
 from tritonpipe.selfcheck.findings import difference, read_findings
@@ -66,6 +67,8 @@ class Trial:
         self.outcome.weights = "real" if specimen.real_weights else "seeded"
         self._items, self._tensors = specimen.items()[:: 2 if self._small else 1], specimen.tensors
         self._expected = [specimen.reference(item) for item in self._items]
+        if not any(self._expected):
+            raise ModelError("plain torch finds nothing in any input, so nothing can be compared")
 
     def start(self) -> None:
         serving = Serving(only=[self._name], show=self._read_log)

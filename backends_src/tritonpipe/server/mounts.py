@@ -35,7 +35,7 @@ def _local_names(repository: Path, root: Path) -> Iterator[str]:
 
 
 def _entries(name: str, root: Path) -> set[str]:
-    """None for a name that is missing or outside `root`; the server in the container says so."""
+    """Empty for a name that is missing or outside `root`; the container's server says so."""
     inside = PurePosixPath(posixpath.normpath(posixpath.join(MODELS_PATH, name)))
     if not inside.is_relative_to(MODELS_PATH):
         return set()

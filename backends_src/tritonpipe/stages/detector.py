@@ -57,7 +57,7 @@ class Detector(Stage[Job]):
         thresholds = [job.threshold for job in jobs for _ in job.pictures]
 
         def finish(done: "Pass") -> Iterable[tuple[int, Layers]]:
-            self._head.require_finite(done)
+            self._head.check_outputs(done)
             found = self._head.layers(done, [thresholds[index] for index in done.indices])
             return zip(done.indices, found, strict=True)
 

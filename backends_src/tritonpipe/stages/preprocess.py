@@ -58,7 +58,8 @@ class Preprocess(Stage[Job]):
 
     def _start(self, decoders: Iterable[Callable[[], Picture]]) -> Job:
         if self._pool is None:
-            return [decode() for decode in decoders].copy
+            pictures = [decode() for decode in decoders]
+            return lambda: pictures
         futures = [self._pool.submit(decode) for decode in decoders]
         return lambda: [future.result() for future in futures]
 

@@ -28,7 +28,7 @@ def check_on_sample(runner: "Runner", head: "Head", labels: Labels) -> None:
     picture = sample_picture()
     [done] = runner.run([picture])
     with blame(ON_THE_SAMPLE):
-        head.require_finite(done)
+        head.check_outputs(done)
     scores = head.scores(done)
     if scores.size and (scores.min() < -_SCORE_SLACK or scores.max() > 1 + _SCORE_SLACK):
         raise ModelError(

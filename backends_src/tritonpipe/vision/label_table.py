@@ -80,7 +80,11 @@ def _without_header(rows: list[_Row], delimiter: str) -> list[tuple[int, str]] |
         return None
     numeric = [column for column in range(width) if _mostly(_NUMBER, rows, column)]
     ids = next((column for column in numeric if _counts_up(rows, column)), None)
+    if ids is None and all(_ID.fullmatch(row[0]) for row in rows):
+        ids = 0
     if ids is None:
+        if all(len(row.cells) == width and ", " not in row.line for row in rows):
+            raise InvalidInput(f"can't tell the name in {quoted(rows[0].line)}; {_ADVICE}")
         return None
     words = [c for c in range(width) if c not in numeric and not _mostly(_CODE, rows, c)]
     # Ids that do not come first may be one channel of a colour, and `0,1,person` has two sets.

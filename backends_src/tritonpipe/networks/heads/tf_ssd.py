@@ -3,7 +3,11 @@
 import torch
 from torch import Tensor
 
+from tritonpipe.errors import ModelError
 from tritonpipe.networks.heads.candidates import Candidates, Setup
+
+# A box may reach beyond the picture, but not by this many pictures.
+_LARGEST_FRACTION = 8
 
 
 def decode(
@@ -25,6 +29,15 @@ def without_padding(
         classes.where(real, 0),
         boxes_yxyx.where(real[..., None], 0),
     )
+
+
+def require_fractions(boxes: Tensor) -> None:
+    """Boxes in pixels would be clipped to nothing, which passes for "nothing here"."""
+    if boxes.numel() and (peak := float(boxes.max())) > _LARGEST_FRACTION:
+        raise ModelError(
+            f"its boxes reach {peak:.0f}, so they are in pixels, but head tf-ssd reads fractions "
+            "of the picture; use head: raw with a parser"
+        )
 
 
 def _real_rows(count: Tensor, scores: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class TextNetwork:
     classes: int
     pad_id: int | None
     own_pass: bool
-    """Whether `body` is ours, which skips padding on the CPU and can be recorded on CUDA."""
+    """Whether `body` is ours, which skips padding on the CPU."""
 
 
 def load(
