@@ -10,7 +10,22 @@ from torch import Tensor
 
 from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
 from tritonpipe.selfcheck.specimens.specimen import Detector, detections
-from tritonpipe.selfcheck.specimens.weights import calibrate, link_cached
+from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
+
+# What a block adds to its input is kept small, or rounding errors would grow with each block.
+_DETR_SPREADS: dict[str, Spread] = {
+    "class_labels": (0, 2.5),
+    r"bbox_predictor\.layers\.2": (-0.3, 0.5),
+    r"decoder\.layers\.0\.encoder_attn\.o_proj": (0, 1),  # Before it, all queries are zeros.
+    r"encoder\.layers.*(o_proj|fc2)": (0, 0.1),
+    "o_proj|fc2|bn3": (0, 0.2),
+    "[qk]_proj": (0, 1.4),
+}
+_RTDETR_SPREADS: dict[str, Spread] = {
+    "class_embed": (-4, 1.2),
+    r"bbox_\w+(\.\d)?\.layers\.2": (0, 0.1),
+    r"o_proj|output_proj|fc2|layer\.2\.normalization": (0, 0.2),
+}
 
 
 class _HubDetector(Detector):
@@ -49,8 +64,7 @@ class Detr(_HubDetector):
             model = transformers.AutoModelForObjectDetection.from_config(config)
             model.model.query_position_embeddings.weight.data.normal_()
             example = self.preprocess(self.items()[0])[0][None]
-            heads = {"class_labels": (0, 3), r"bbox_predictor\.layers\.2": (-0.3, 0.5)}
-            calibrate(model, lambda: model(pixel_values=example), heads)
+            calibrate(model, lambda: model(pixel_values=example), _DETR_SPREADS)
             model.save_pretrained(folder)
         return self.keys | {"model": "model"}
 
@@ -67,7 +81,6 @@ class RtDetr(_HubDetector):
                 "rt_detr", num_labels=80, decoder_layers=depth
             )
             model = transformers.AutoModelForObjectDetection.from_config(config)
-            heads = {"class_embed": (-4, 1.2), r"bbox_\w+(\.\d)?\.layers\.2": (0, 0.1)}
-            calibrate(model, lambda: model(pixel_values=self.examples()[:2]), heads)
+            calibrate(model, lambda: model(pixel_values=self.examples()[:2]), _RTDETR_SPREADS)
             model.save_pretrained(folder)
         return self.keys | {"model": "model"}

@@ -13,10 +13,15 @@ from tritonpipe.contract.tensors import RESULT, TEXT
 from tritonpipe.selfcheck.findings import Finding
 from tritonpipe.selfcheck.inputs import SENTENCES
 from tritonpipe.selfcheck.specimens.specimen import Specimen
-from tritonpipe.selfcheck.specimens.weights import calibrate, link_cached
+from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
 
 _SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _SMALL = {"vocab_size": 200, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+_SPREADS: dict[str, Spread] = {
+    "vocab_projector": (0, 4),
+    # What a block adds to its input is kept small, or all tokens of a text would end up alike.
+    r"output\.dense|out_lin|lin2": (0, 0.2),
+}
 
 
 class _TextModel(Specimen):
@@ -48,8 +53,7 @@ class _TextModel(Specimen):
 
         model = getattr(transformers, self.auto_class).from_config(config)
         examples = self._tokenizer(list(SENTENCES), padding=True, return_tensors="pt")
-        heads = {r"^classifier(\.out_proj)?$": (0, 1), "vocab_projector": (0, 4)}
-        calibrate(model, lambda: model(examples.input_ids, examples.attention_mask), heads)
+        calibrate(model, lambda: model(examples.input_ids, examples.attention_mask), _SPREADS)
         model.save_pretrained(self.folder / "model")
 
     @cached_property

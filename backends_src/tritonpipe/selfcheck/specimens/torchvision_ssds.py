@@ -14,11 +14,12 @@ from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.models.torchvision_zoo import ARCHITECTURES, download_target
 from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
 from tritonpipe.selfcheck.specimens.specimen import Detector, detections
-from tritonpipe.selfcheck.specimens.weights import calibrate
+from tritonpipe.selfcheck.specimens.weights import Spread, calibrate
 
-_HEADS = {
+_SPREADS: dict[str, Spread] = {
     r"classification_head\.module_list\.\d(\.1)?$": (0, 1.3),
     r"regression_head\.module_list\.\d(\.1)?$": (0, 1),
+    r"\.fc[12]$": (1, 0.02),  # Squeeze-and-excitation sees only means, which hardly vary.
 }
 
 
@@ -33,7 +34,7 @@ class _TorchvisionSsd(Detector):
             path.symlink_to(published)
         else:
             model, examples = self._built, self.examples()[: 2 if small else None]
-            calibrate(model, lambda: model.head(list(model.backbone(examples).values())), _HEADS)
+            calibrate(model, lambda: model.head(list(model.backbone(examples).values())), _SPREADS)
             torch.save(model.state_dict(), path)
         return self.keys | {"model": TORCHVISION + self.architecture, "weights": path.name}
 

@@ -31,12 +31,12 @@ def link_cached(repo_id: str, link: Path) -> bool:
 
 
 @torch.no_grad()
-def calibrate(model: nn.Module, run: Callable[[], object], heads: Mapping[str, Spread]) -> None:
+def calibrate(model: nn.Module, run: Callable[[], object], spreads: Mapping[str, Spread]) -> None:
     """Scale random weights so that the answer depends on the input, as a trained network's does.
 
     Left alone, the signal fades or explodes, and every input gets the same answer. So, during
-    `run`, each layer is scaled to give its output a set spread. `heads` gives that spread for the
-    layers whose names match a pattern.
+    `run`, each layer is scaled to give its output a set spread. That is the first of `spreads`
+    whose pattern is in the layer's name, or else the usual one.
     """
     with ExitStack() as hooks:
         for name, layer in model.eval().named_modules():
@@ -45,7 +45,7 @@ def calibrate(model: nn.Module, run: Callable[[], object], heads: Mapping[str, S
             scalable = isinstance(layer, nn.Conv2d | nn.Linear) or hasattr(layer, "running_mean")
             if scalable and layer.bias is not None:
                 usual = (0.0, 1.0) if isinstance(layer, nn.Linear) else _HIDDEN
-                spread = next((s for key, s in heads.items() if re.search(key, name)), usual)
+                spread = next((s for key, s in spreads.items() if re.search(key, name)), usual)
                 nn.init.normal_(layer.weight, *((0, 0.02) if layer.weight.ndim > 1 else (1, 0.1)))
                 hooks.enter_context(layer.register_forward_hook(partial(_rescale, spread)))
         run()
