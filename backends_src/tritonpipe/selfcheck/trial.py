@@ -19,6 +19,7 @@ from tritonpipe.server.serving import Serving, serve_spec
 
 TOLERANCE = 0.03
 """Of a score, or of a box's edge as a fraction of the picture."""
+_BF16_TOLERANCE = 0.08  # It has three bits fewer than FP16 and TF32.
 _CLIENTS = {"cpu": 8, "cuda": 64}
 _PLAIN_CLIENTS = 4  # Enough to keep its three steps busy.
 
@@ -46,7 +47,8 @@ class Outcome:
             return "skipped"
         if self.error or self.difference is None:
             return "failed"
-        return "ok" if self.difference <= TOLERANCE else "differs"
+        tolerance = _BF16_TOLERANCE if "bf16" in (self.runs_as or "") else TOLERANCE
+        return "ok" if self.difference <= tolerance else "differs"
 
 
 class Trial:
