@@ -40,9 +40,6 @@ def requests():
         ("bert", True, "fp32", 1e-4),
         ("roberta", True, "fp32", 1e-4),
         ("electra", True, "fp32", 1e-4),
-        # Padding changes this one's answers.
-        ("convbert", True, "fp32", 1e-4),
-        ("convbert", False, "fp32", 1e-4),
         ("distilbert", False, "bf16", 0.1),
         ("electra", False, "bf16", 0.1),
     ],
@@ -85,6 +82,23 @@ def test_every_position_is_predicted_as_transformers_does(tmp_path, kind, task, 
         logits = expected(model, inputs)
         assert readout.logits == pytest.approx(logits, abs=1e-4)
         assert readout.best_ids[:, 0].tolist() == logits.argmax(1).tolist()
+
+
+@pytest.mark.parametrize("graphs", [False, True])
+@pytest.mark.parametrize("kind", ["convbert", "fnet"])
+def test_a_model_whose_answers_change_with_padding_gets_none(tmp_path, kind, graphs):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, initializer_range=0.1, **SMALL)
+    model = AutoModelForSequenceClassification.from_config(config).eval()
+    model.save_pretrained(tmp_path / "model")
+    settings = ClassifierSettings(model="model")
+    card = describe_text_model(settings, tmp_path)
+    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+
+    plain = list(requests())[::3]
+    rows = [row for inputs in plain for row in token_rows(inputs, runner.limits)]
+    for inputs, logits in zip(plain, runner.logits(rows), strict=True):
+        assert logits == pytest.approx(expected(model, inputs), abs=1e-4)
 
 
 def expected(model, inputs):

@@ -14,6 +14,7 @@ CUDA = torch.device("cuda:0")
 _READERS_OF_WEIGHTS = [
     (hub_detector, "load_pretrained"),
     (hub_text, "load_pretrained"),
+    (hub_text, "_ignores_padding"),
     (torchvision_ssd, "_read_state_dict"),
     (torchvision_ssd, "_ssd300"),
     (torchvision_ssd, "_ssdlite320"),

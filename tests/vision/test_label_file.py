@@ -81,7 +81,8 @@ def test_other_columns_are_left_out(text):
 
 
 def test_ids_in_the_first_column_may_start_anywhere():
-    assert parse_labels("5,cat,red\n6,dog,blue") == parse_labels("5,cat\n6,dog")
+    for text in ("5,cat,red\n6,dog,blue", "5,cat\n6,dog"):
+        assert parse_labels(text)[5:] == ("cat", "dog")
 
 
 @pytest.mark.parametrize(

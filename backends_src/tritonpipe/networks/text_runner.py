@@ -48,28 +48,13 @@ class TextRunner:
         budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
-        pads = network.pad_id is not None and (network.own_pass or self._ignores_padding())
-        self._budget = replace(budget, texts=texts, padding=budget.padding if pads else 0)
+        self._budget = replace(budget, texts=texts, padding=budget.padding if network.pads else 0)
         # Each graph keeps its output, and a vocabulary's logits at every position are gigabytes.
         vocabulary_wide = settings.task == "fill-mask" and not network.own_pass
-        if record and pads and not vocabulary_wide:
+        if record and network.pads and not vocabulary_wide:
             self._capture(Graphed(network.body, record))
         on_cores = packs and not record and self.runtime.threads > 1
         self._lanes = Lanes() if on_cores else None
-
-    @torch.inference_mode()
-    def _ignores_padding(self) -> bool:
-        """Some architectures, such as FNet and ConvBERT, let padding change the answer."""
-        length = min(8, self.limits.tokens // 2)
-        mask = (torch.arange(2 * length, device=self.runtime.device) < length).long()[None]
-        ids = mask.where(mask.bool(), self._network.pad_id or 0)
-        alone, padded = (
-            self._network.body(ids[:, :end], mask[:, :end], 0 * mask[:, :end])["states"][0]
-            for end in (length, 2 * length)
-        )
-        exact = self.runtime.dtype == torch.float32 and not self.runtime.tf32
-        tolerance = 1e-3 if exact else 2e-2
-        return torch.allclose(alone, padded[: len(alone)], tolerance, tolerance)
 
     @torch.inference_mode()
     def _capture(self, graphed: Graphed) -> None:

@@ -16,6 +16,7 @@ BUILT_IN = {"coco80": COCO80, "coco91": COCO91}
 _ID = r'"?(?P<id>\d{1,6})(?:\.0+)?(?:[eE]\+00)?"?'
 _ID_FIRST = re.compile(_ID + r"(?:\s*[:,;]\s*|\s+)(?P<name>[^\s,;].*?)[\s,;]*")
 _ID_LAST = re.compile(r"(?P<name>.+?)\s*[:,;\t]\s*" + _ID + r"[\s,;]*")
+_ID_COLUMN = re.compile(r"\d+[,;\t]\D")
 _HEADING = r'"?(?:(?:class|category|label|display)[ _]?)?(?:id|index|name|label|class|category)"?'
 _HEADER = re.compile(rf"(?:{_HEADING})?[\s,;:]+{_HEADING}[,;]*|sep=.|[\s,;]+", re.IGNORECASE)
 # With the space, because "#" and "#1" may be names.
@@ -52,8 +53,11 @@ def _lines(text: str) -> tuple[str, ...]:
         rows = lines = [name for part in parts if (name := part.strip())]
     for form in (_ID_FIRST, _ID_LAST):
         numbered = [match for row in rows if (match := form.fullmatch(row))]
-        # "30 km/h" and "50 km/h" are names; ids count from 0 or 1.
-        if 2 * len(numbered) > len(rows) and min(int(match["id"]) for match in numbered) <= 1:
+        # "30 km/h" and "50 km/h" are names. Ids count from 0 or 1, or have a column of their own.
+        are_ids = any(int(match["id"]) <= 1 for match in numbered) or all(
+            map(_ID_COLUMN.match, rows)
+        )
+        if 2 * len(numbered) > len(rows) and are_ids:
             if odd := [row for row in rows if not form.fullmatch(row)]:
                 raise InvalidInput(
                     f"most lines have a class id and a name, but not {quoted(odd[0])}; "

@@ -34,6 +34,8 @@ class TextNetwork:
     limits: TokenLimits
     classes: int
     pad_id: int | None
+    pads: bool
+    """Whether a text may be padded, with no change to its answer."""
     own_pass: bool
     """Whether `body` is ours, which skips padding on the CPU."""
 
@@ -45,6 +47,8 @@ def load(
     model = load_pretrained(getattr(transformers, _AUTO_CLASSES[task]), card.folder, task)
     config, limits = model.config, _limits(model, card)
     per_token, own_pass = task != "text-classification", Bert.can_run(config)
+    pad_id = getattr(config, "pad_token_id", None)
+    pads = pad_id is not None and (own_pass or _ignores_padding(model, pad_id, limits.tokens))
     body: Forward
     if own_pass:
         # Nobody has shown that BF16 keeps a per-token or a regression model's accuracy.
@@ -57,8 +61,17 @@ def load(
         runtime = choose_runtime(device, settings)
         body, head = _as_it_is(model, runtime, takes_types=limits.types > 0), nn.Identity()
     classes = config.vocab_size if task == "fill-mask" else config.num_labels
-    pad_id = getattr(config, "pad_token_id", None)
-    return TextNetwork(body, head, runtime, limits, classes, pad_id, own_pass)
+    return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, own_pass)
+
+
+def _ignores_padding(model: Any, pad_id: int, most_tokens: int) -> bool:
+    """Some architectures, such as FNet and ConvBERT, don't. `model` is still in FP32."""
+    length = min(8, most_tokens // 2)
+    mask = torch.tensor([[1] * length + [0] * length])
+    ids = mask.where(mask.bool(), pad_id)
+    alone = model(input_ids=ids[:, :length], attention_mask=mask[:, :length]).logits[0]
+    padded = model(input_ids=ids, attention_mask=mask).logits[0]
+    return torch.allclose(alone, padded[: len(alone)], rtol=1e-4, atol=1e-4)
 
 
 def _limits(model: Any, card: TextCard) -> TokenLimits:
