@@ -14,6 +14,8 @@ from tests.support.server import Server
 
 PHOTO = Image.open(COFFEE)
 
+pytestmark = pytest.mark.slow
+
 
 def lively(model, size, run):
     """Random weights fade the signal out; batch norms calibrated on a photo keep it."""

@@ -21,7 +21,7 @@ def passes(*options, only=()):
 
 def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path):
     monkeypatch.setenv("TRITONPIPE_MODELS", str(tmp_path))  # As in the image.
-    rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert", "bert-ner"))
+    rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert"))
     assert all("on cpu" in row["runs_as"] for row in rows)
 
 

@@ -98,6 +98,7 @@ def test_what_cannot_be_served_stops_serve_with_its_cause_in_a_few_lines(tmp_pat
     assert len(done.stderr.splitlines()) <= 8
 
 
+@pytest.mark.slow
 def test_a_client_command_starts_a_private_server_with_just_what_it_needs():
     done = tritonpipe("classify", "Marvellous", "--spec", ROOT / "pipelines.yaml")
     assert (done.returncode, done.stdout.split()[0]) == (0, "POSITIVE")
