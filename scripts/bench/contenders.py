@@ -21,7 +21,7 @@ import yaml
 import in_process
 from tritonpipe import Client, ServerError
 from tritonpipe.client.bench.load import Timing, with_clients
-from tritonpipe.client.client import cell
+from tritonpipe.client.inputs import cell
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write

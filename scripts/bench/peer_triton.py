@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plain import PLAIN
 from tritonpipe.contract.tensors import Tensor
-from tritonpipe.repository.protobuf import config_text, data_type, pb
+from tritonpipe.selfcheck.python_ensemble import model_config, write_ensemble
 from works import Work
 
 _MODEL_PY = """\
@@ -49,34 +49,14 @@ def write_repository(folder: Path, work: Work, data: Path, device: str, batching
         "network": (encoded[:1], raw),
         "after": (raw + encoded[1:], [_JSON]),
     }
-    ensemble = _config("plain", [_ITEM], [_JSON], work.batch, platform="ensemble")
-    for step, (inputs, outputs) in tensors.items():
-        config = _config(step, inputs, outputs, work.batch, backend="python")
-        config.instance_group.add(kind="KIND_CPU")  # The model moves itself to its device.
+    places = {"here": str(Path(__file__).parent), "data": str(data)}
+    steps = []
+    for step, ends in tensors.items():
+        config = model_config(step, *ends, max_batch_size=work.batch, backend="python")
         if batching and step == "network":
             config.dynamic_batching.max_queue_delay_microseconds = 1000
             config.input[0].allow_ragged_batch = True
-        reads, writes = ({t.name: t.name for t in side} for side in (inputs, outputs))
-        ensemble.ensemble_scheduling.step.add(
-            model_name=step, model_version=-1, input_map=reads, output_map=writes
-        )
-        places = {"here": str(Path(__file__).parent), "data": str(data)}
         code = _MODEL_PY.format(work=work.name, device=device, results=_RESULTS[step], **places)
-        (_write(folder, config) / "model.py").write_text(code)
-    _write(folder, ensemble)
-
-
-def _config(
-    name: str, inputs: list[Tensor], outputs: list[Tensor], most: int, **kind: str
-) -> object:
-    config = pb.ModelConfig(name=name, max_batch_size=most, **kind)
-    for entries, side in ((config.input, inputs), (config.output, outputs)):
-        for tensor in side:
-            entries.add(name=tensor.name, data_type=data_type(tensor.datatype), dims=tensor.dims)
-    return config
-
-
-def _write(folder: Path, config: object) -> Path:
-    (version := folder / config.name / "1").mkdir(parents=True)
-    (version.parent / "config.pbtxt").write_text(config_text(config))
-    return version
+        steps.append((config, code))
+    whole = model_config("plain", [_ITEM], [_JSON], max_batch_size=work.batch, platform="ensemble")
+    write_ensemble(folder, whole, steps)

@@ -15,7 +15,6 @@ from tritonpipe.client.inputs import (
     may_have_lost_zeros,
     text_inputs,
 )
-from tritonpipe.client.inputs import cell as cell
 from tritonpipe.client.ordering import in_order
 from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind, pixels_model
 from tritonpipe.client.retrying import Retrying

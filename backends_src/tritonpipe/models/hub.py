@@ -46,6 +46,12 @@ def snapshot(
     return folder
 
 
+def cached_snapshot(repo_id: str) -> Path | None:
+    """The folder that `snapshot` would give with weights, if that needs no network."""
+    cached = _cached(repo_id, None, weights=True)
+    return cached if cached and _has_front_end(cached) else None
+
+
 def missing_bytes(repo_id: str, revision: str | None) -> int:
     """How much a `snapshot` with weights would download; 0 for a cached one, or if nobody says."""
     if _cached(repo_id, revision, weights=True):

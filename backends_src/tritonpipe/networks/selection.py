@@ -44,10 +44,9 @@ class Head:
         """Call it before `layers`, which drops NaN and may write into the outputs."""
         outputs = {name: done.outputs[name] for name in self._outputs}
         if self._family.head == "tf-ssd":
-            outputs = dict(zip(outputs, tf_ssd.without_padding(*outputs.values()), strict=True))
-        require_finite(outputs, logits=self._outputs[:1] if self._family.logits else ())
-        if self._family.head == "tf-ssd":
-            tf_ssd.require_fractions(outputs[self._outputs[-1]])
+            tf_ssd.check_layers(outputs)
+        else:
+            require_finite(outputs, logits=self._outputs[:1] if self._family.logits else ())
 
     @torch.inference_mode()
     def scores(self, done: Pass) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from tritonpipe.contract.tensors import Array, Tensor
-from tritonpipe.repository.protobuf import config_text, data_type, pb
+from tritonpipe.selfcheck.python_ensemble import model_config, write_ensemble
 from tritonpipe.selfcheck.specimens import SPECIMENS
 from tritonpipe.selfcheck.specimens.specimen import Specimen
 
@@ -30,32 +30,9 @@ _STEPS = {
 
 
 def write_repository(folder: Path) -> None:
-    ensemble = _config(NAME, [ITEM], [ANSWER], platform="ensemble")
-    for step, (inputs, outputs) in _STEPS.items():
-        config = _config(step, inputs, outputs, backend="python")
-        config.instance_group.add(kind="KIND_CPU")  # The network moves itself to its device.
-        code = f"from {__name__} import TritonPythonModel\n"
-        (_write(folder, config) / "model.py").write_text(code)
-        reads, writes = ({t.name: t.name for t in side} for side in (inputs, outputs))
-        ensemble.ensemble_scheduling.step.add(
-            model_name=step, model_version=-1, input_map=reads, output_map=writes
-        )
-    _write(folder, ensemble)
-
-
-def _config(name: str, inputs: list[Tensor], outputs: list[Tensor], **kind: str) -> Any:
-    config = pb.ModelConfig(name=name, **kind)
-    for entries, side in ((config.input, inputs), (config.output, outputs)):
-        for tensor in side:
-            entries.add(name=tensor.name, data_type=data_type(tensor.datatype), dims=tensor.dims)
-    return config
-
-
-def _write(folder: Path, config: Any) -> Path:
-    version: Path = folder / config.name / "1"
-    version.mkdir(parents=True)
-    (version.parent / "config.pbtxt").write_text(config_text(config))
-    return version
+    code = f"from {__name__} import TritonPythonModel\n"
+    steps = [(model_config(step, *ends, backend="python"), code) for step, ends in _STEPS.items()]
+    write_ensemble(folder, model_config(NAME, [ITEM], [ANSWER], platform="ensemble"), steps)
 
 
 class TritonPythonModel:

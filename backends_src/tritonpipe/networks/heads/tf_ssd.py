@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from tritonpipe.errors import ModelError
+from tritonpipe.networks.finite import require_finite
 from tritonpipe.networks.heads.candidates import Candidates, Setup
 
 # A box may reach beyond the picture, but not by this many pictures.
@@ -18,21 +19,14 @@ def decode(
     return Candidates(boxes, scores.where(real, torch.nan), classes, dense=False)
 
 
-def without_padding(
-    count: Tensor, scores: Tensor, classes: Tensor, boxes_yxyx: Tensor
-) -> tuple[Tensor, ...]:
-    """The same layers, with zeros in the rows past the count."""
+def check_layers(layers: dict[str, Tensor]) -> None:
+    """Raise unless the real rows are finite, with boxes as fractions. In the order of `decode`."""
+    count, scores, classes, boxes = layers.values()
     real = _real_rows(count, scores)
-    return (
-        count,
-        scores.where(real, 0),
-        classes.where(real, 0),
-        boxes_yxyx.where(real[..., None], 0),
-    )
-
-
-def require_fractions(boxes: Tensor) -> None:
-    """Boxes in pixels would be clipped to nothing, which passes for "nothing here"."""
+    boxes = boxes.where(real[..., None], 0)
+    unpadded = (count, scores.where(real, 0), classes.where(real, 0), boxes)
+    require_finite(dict(zip(layers, unpadded, strict=True)))
+    # Boxes in pixels would be clipped to nothing, which passes for "nothing here".
     if boxes.numel() and (peak := float(boxes.max())) > _LARGEST_FRACTION:
         raise ModelError(
             f"its boxes reach {peak:.0f}, so they are in pixels, but head tf-ssd reads fractions "

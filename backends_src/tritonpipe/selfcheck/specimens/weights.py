@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
+
+from tritonpipe.models.hub import cached_snapshot
 
 Spread = tuple[float, float]
 """A mean and a standard deviation."""
@@ -20,14 +21,9 @@ _HIDDEN = (1.5, 1.0)
 
 def link_cached(repo_id: str, link: Path) -> bool:
     """Whether the hub's cache has that model. If so, `link` now points to it."""
-    weights = try_to_load_from_cache(repo_id, "model.safetensors")
-    if not isinstance(weights, str):
-        return False
-    # Other programs share the cache, and may have taken the weights alone.
-    folder = Path(weights).parent
-    if whole := any(folder.glob("*processor_config.json")) or any(folder.glob("vocab.*")):
+    if folder := cached_snapshot(repo_id):
         link.symlink_to(folder)
-    return whole
+    return folder is not None
 
 
 @torch.no_grad()
