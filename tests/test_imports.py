@@ -19,12 +19,19 @@ ALLOWED = {
     "repository": {"contract", "vision", "models"},
     "server": {"contract", "models", "repository"},
     "deploy": {"contract", "models", "repository"},
-    "client": {"contract", "vision"},
+    "client": {"contract", "vision", "video"},
+    "files": {"contract", "vision"},
+    "video": {"contract", "vision", "client"},
+    "stream": {"contract", "client"},
+    "evaluation": {"contract", "vision", "files", "client"},
+    "bench": {"contract", "vision", "files", "client"},
     "console": {"contract", "vision", "client"},
-    "selfcheck": {"contract", "vision", "models", "networks", "repository", "server", "client"},
+    "selfcheck": {
+        *("contract", "vision", "models", "networks", "repository", "server", "client", "bench"),
+    },
     "cli": {
         *("contract", "models", "repository", "server", "deploy", "client", "console"),
-        "selfcheck",
+        *("selfcheck", "files", "video", "stream", "evaluation", "bench"),
     },
 }
 

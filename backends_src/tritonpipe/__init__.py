@@ -18,7 +18,7 @@ from tritonpipe.vision.parsing import PictureSize
 
 if TYPE_CHECKING:
     from tritonpipe.client.client import Client
-    from tritonpipe.client.video.job import VideoFrame
+    from tritonpipe.video.job import VideoFrame
 
 __all__ = [
     "Classification",
@@ -37,7 +37,7 @@ __all__ = [
     "Unavailable",
     "VideoFrame",
 ]
-_LAZY = {"Client": "tritonpipe.client.client", "VideoFrame": "tritonpipe.client.video.job"}
+_LAZY = {"Client": "tritonpipe.client.client", "VideoFrame": "tritonpipe.video.job"}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,13 +20,13 @@ import yaml
 
 import in_process
 from tritonpipe import Client, ServerError
-from tritonpipe.client.bench.load import Timing, with_clients
+from tritonpipe.bench.load import Timing, with_clients
 from tritonpipe.client.inputs import cell
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS
-from tritonpipe.server.serving import Serving, serve_repository, serve_spec
+from tritonpipe.server.serving import ServeOptions, serve_repository, serve_spec
 from works import Work
 
 
@@ -61,7 +61,7 @@ def our_server(
         (path := Path(folder) / "pipelines.yaml").write_text(
             yaml.safe_dump({"pipelines": pipelines})
         )
-        spec, serving = load_spec(path), Serving(device=device)
+        spec, serving = load_spec(path), ServeOptions(device=device)
         if rendered:
             write(render(spec), repository := Path(folder) / "model_repository")
         with (
@@ -98,7 +98,7 @@ def plain_triton(work: Work, data: Path, device: str, batching: bool) -> Iterato
     with tempfile.TemporaryDirectory() as folder:
         write_repository(Path(folder), work, data, device, batching)
         with (
-            serve_repository(Path(folder), Serving()) as triton,
+            serve_repository(Path(folder), ServeOptions()) as triton,
             Client(triton.addresses.http_url, retry_for=0) as client,
         ):
 

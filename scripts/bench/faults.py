@@ -24,8 +24,8 @@ from PIL import Image
 
 from tritonpipe import Client, InvalidInput, TritonpipeError, Unavailable
 from tritonpipe.repository.spec_file import STARTER, load_spec
-from tritonpipe.server.serving import Serving, serve_spec
-from tritonpipe.server.stubs import find_stubs
+from tritonpipe.server.serving import ServeOptions, serve_spec
+from tritonpipe.server.stub_processes import find_stubs
 
 CLIENTS = 16
 TEXTS = [("A wonderful film", "POSITIVE"), ("A dreadful film", "NEGATIVE")]
@@ -137,7 +137,7 @@ def main():
     options = parser.parse_args()
     spec = load_spec(options.spec)
     with_text = "sentiment" in spec.pipelines
-    with serve_spec(spec, Serving()) as triton:
+    with serve_spec(spec, ServeOptions()) as triton:
         with Client(triton.addresses.http_url, retry_for=0) as client:
             oversized(client, with_text)
             overload(client, spec.pipelines["objects"].max_queue)

@@ -13,7 +13,7 @@ from statistics import mean
 import psutil
 
 from tritonpipe import Client
-from tritonpipe.client.bench.load import with_clients
+from tritonpipe.bench.load import with_clients
 from tritonpipe.repository.spec_file import STARTER
 from tritonpipe.server.addresses import ANY_FREE_PORTS
 from works import photos, sentences

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tritonpipe.client.bench.load import Timing, with_clients
+from tritonpipe.bench.load import Timing, with_clients
 from works import Work
 
 Run = Callable[[Sequence[int]], object]

@@ -11,8 +11,8 @@ import numpy as np
 import contenders
 import in_process
 from tritonpipe import Client
-from tritonpipe.client import coco_eval
-from tritonpipe.client.bench.load import Timing
+from tritonpipe.bench.load import Timing
+from tritonpipe.evaluation import coco
 from works import Work, sentences
 
 OURS, OURS_FP32 = "tritonpipe", "tritonpipe in FP32"
@@ -96,8 +96,8 @@ def _accuracy(work: Work, data: Path, name: str, contender: contenders.Contender
         return sum(contender.labels[n] == label for n, label in enumerate(truth))
     if name not in (OURS, OURS_FP32, RENDERED):
         return None
-    annotations = coco_eval.Annotations.read(data / "coco" / "instances.json")
+    annotations = coco.Annotations.read(data / "coco" / "instances.json")
     paths = [data / "coco" / "images" / image.file_name for image in annotations.images]
     with Client(contender.url) as client:
-        found = client.detect_many(paths, model=work.name, **coco_eval.OPTIONS)
-        return 100 * coco_eval.score_detections(annotations, found).ap
+        found = client.detect_many(paths, model=work.name, **coco.OPTIONS)
+        return 100 * coco.score_detections(annotations, found).ap

@@ -24,7 +24,7 @@ from PIL import Image
 
 from tritonpipe import Client, InvalidInput, TritonpipeError
 from tritonpipe.repository.spec_file import STARTER, load_spec
-from tritonpipe.server.serving import Serving, serve_spec
+from tritonpipe.server.serving import ServeOptions, serve_spec
 
 BAD_SHARE, READINGS = 0.05, 12
 # How often each pipeline is called. DETR costs fifty times what the others do.
@@ -134,7 +134,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--clients", type=int, default=8)
     options = parser.parse_args()
-    data, serving = options.data.resolve(), Serving(show=partial(print, file=sys.stderr))
+    data, serving = options.data.resolve(), ServeOptions(show=partial(print, file=sys.stderr))
     with (
         tempfile.TemporaryDirectory() as folder,
         serve_spec(spec(Path(folder), data), serving) as t,

@@ -12,7 +12,7 @@ import psutil
 
 from contenders import our_server
 from tritonpipe import Client
-from tritonpipe.client.bench.load import with_clients
+from tritonpipe.bench.load import with_clients
 from works import WORKS
 
 _WORK = WORKS["distilbert"]

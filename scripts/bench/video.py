@@ -20,9 +20,9 @@ import av
 import yaml
 
 from tritonpipe import Client
-from tritonpipe.client.video.writer import X264
 from tritonpipe.repository.spec_file import load_spec
-from tritonpipe.server.serving import Serving, serve_spec
+from tritonpipe.server.serving import ServeOptions, serve_spec
+from tritonpipe.video.writer import X264
 from tritonpipe.vision.drawing import annotate
 
 
@@ -86,7 +86,7 @@ def served_ssd(data, folder):
     objects = {key: str((data / "ssd" / name).resolve()) for key, name in files.items()}
     spec = folder / "pipelines.yaml"
     spec.write_text(yaml.safe_dump({"pipelines": {"objects": {"task": "detection", **objects}}}))
-    return serve_spec(load_spec(spec), Serving())
+    return serve_spec(load_spec(spec), ServeOptions())
 
 
 def main():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tritonpipe.client.texts import Columns, Example, read_table
+from tritonpipe.files.texts import Columns, Example, read_table
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import yaml
 from tests.support import DETR, SST2
 from tests.support.plain_server import PlainServer
 from tests.support.server import Server, tritonpipe
-from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.snippets.file_store import FileStore
 
 
 @pytest.fixture(scope="session")
@@ -38,4 +38,4 @@ def plain():
 def shelf(tmp_path):
     folder = tmp_path / "it's $HOME"  # A shell must take this as it is.
     folder.mkdir()
-    return Shelf(folder)
+    return FileStore(folder)

@@ -6,9 +6,9 @@ import pytest
 from tests.support.plain_server import PlainServer
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.fields import Entry, Kind, kinds_of
+from tritonpipe.console.form_state import FormState
 from tritonpipe.console.raw import send_raw, starting_body
 from tritonpipe.console.target import Target
-from tritonpipe.console.trial import Trial
 
 INFER = "/v2/models/sum/infer"
 
@@ -89,7 +89,7 @@ def test_the_key_follows_no_redirect_and_is_not_quoted_from_an_error(plain):
 
 def test_only_a_control_that_has_moved_since_the_last_run_starts_another(console_server, shelf):
     connection = connected(console_server)
-    trial = Trial(connection.model, shelf)
+    trial = FormState(connection.model, shelf)
     moved = replace(trial.start, classes=["cup"])
     assert not trial.needs_rerun(moved)
     no_file = [Entry(kinds_of(connection.model.inputs[0], connection.model, True)[0])]

@@ -11,11 +11,11 @@ from tests.support.pictures import encoded, noise
 from tritonpipe.console import fields
 from tritonpipe.console.fields import Entry, Kind, example, kinds_of
 from tritonpipe.console.inputs import inputs_from
-from tritonpipe.console.model import Model
+from tritonpipe.console.model import ServedModel
 from tritonpipe.contract.tensors import DETECTIONS, Tensor
 from tritonpipe.errors import ConfigError, InvalidInput
 
-MODEL = Model("model", (), ())
+MODEL = ServedModel("model", (), ())
 TENSORS = [
     (Tensor("prompt", "BYTES", (-1, 1)), Kind.TEXT),
     (Tensor("images", "BYTES", (2,)), Kind.TEXT),
@@ -49,7 +49,7 @@ def test_an_input_offers_what_its_type_allows_and_each_example_fits_it(tensor, l
 
 def test_pictures_go_as_base64_to_our_pipelines_and_to_servers_that_take_only_json():
     image = Tensor("IMAGE", "BYTES", (-1, 1))
-    assert kinds_of(image, Model("ours", (), (DETECTIONS,)), binary=True)[0] is Kind.BASE64
+    assert kinds_of(image, ServedModel("ours", (), (DETECTIONS,)), binary=True)[0] is Kind.BASE64
     assert kinds_of(image, MODEL, binary=False) == (Kind.BASE64, Kind.TEXT)
 
 
@@ -58,7 +58,9 @@ def test_examples_suit_the_task_and_do_without_the_sample_photos(monkeypatch):
         raise ConfigError("not installed")
 
     tensor = Tensor("x", "BYTES", (1,))
-    assert "[MASK]" in example(tensor, Model("m", (), (), text_task="fill-mask"), Kind.TEXT).text
+    assert (
+        "[MASK]" in example(tensor, ServedModel("m", (), (), text_task="fill-mask"), Kind.TEXT).text
+    )
     monkeypatch.setattr(fields, "sample_photos", missing)
     assert example(tensor, MODEL, Kind.FILE) == Entry(Kind.FILE)
 

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from tritonpipe.console.dashboard import draw_dashboard
-from tritonpipe.console.metrics import Counts, Rates, Reading, parse, read_metrics
-from tritonpipe.console.model import Model
+from tritonpipe.console.metrics import Counts, MetricsSample, Rates, parse, read_metrics
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError
 
@@ -41,7 +41,7 @@ nv_cpu_utilization 0.5
 
 
 def test_the_dashboard_has_each_models_means_each_stages_share_and_each_device():
-    ensemble = Model("both", (), (), stages=("<idle>", "net"))
+    ensemble = ServedModel("both", (), (), stages=("<idle>", "net"))
     html = draw_dashboard(parse(TWO_GPUS), {("net", "1"): 1.5}, ensemble)
     text = re.sub(r"(<[^>]*>)+", "|", html).replace("\N{EN DASH}", "-")
     assert "|net|1|10|3|1.5|2.5|5.0 ms|15 ms|" in text
@@ -56,7 +56,7 @@ def test_a_rate_covers_ten_seconds_and_starts_over_with_the_counters():
     rates, key = Rates(), ("net", "1")
 
     def rate(now, successes):
-        return rates.add(Reading({key: Counts(successes, failures=1)}, ()), now).get(key)
+        return rates.add(MetricsSample({key: Counts(successes, failures=1)}, ()), now).get(key)
 
     assert [rate(0, 100), rate(2, 110), rate(10, 130), rate(12, 130)] == [None, 5, 3, 2]
     assert [rate(13, 0), rate(15, 300), rate(60, 300)] == [None, 150, None]

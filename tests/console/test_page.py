@@ -15,8 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.kserve import Caller, refused
 from tests.support.plain_server import METADATA, PlainServer, silent_port
-from tritonpipe.client.samples import sample_photos
 from tritonpipe.console import open_console
+from tritonpipe.samples import sample_photos
 
 COFFEE = sample_photos()[0]
 MARKUP = "<img src=x onerror=window.ran=1> <b>${7*7}</b> {{value}} **a** @children &lt;"

@@ -14,8 +14,8 @@ from PIL import Image
 from tests.support.pictures import encoded, noise
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.fields import Entry, Kind
+from tritonpipe.console.form_state import FormState
 from tritonpipe.console.target import Target
-from tritonpipe.console.trial import Trial
 
 AWKWARD = 'it\'s "$HOME" `date` $(date) \\n \\\nEOF\n!! %s é\N{GRINNING FACE}'
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
 def tried(server, shelf, name, entries, key=None):
     connection = Connection(Target.at(server.url, server.metrics, key)).choose(name, "")
-    trial = Trial(connection.model, shelf)
+    trial = FormState(connection.model, shelf)
     held = [entries.get(tensor.name, Entry(Kind.TEXT)) for tensor in connection.model.inputs]
     trial.run(connection, held, trial.start)
     assert not trial.status.failed, trial.status

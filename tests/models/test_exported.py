@@ -4,7 +4,7 @@ from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.models.exported import choose
 from tritonpipe.models.layouts import Output
-from tritonpipe.models.signature import Signature, Trial
+from tritonpipe.models.signature import Signature, TrialRun
 from tritonpipe.vision.framing import Size
 
 
@@ -12,7 +12,7 @@ def reading(*shapes, head=None, side=640):
     outputs = [
         s if isinstance(s, Output) else Output(f"output{i}", s) for i, s in enumerate(shapes)
     ]
-    trials = (Trial(Size(side, side), tuple(outputs)),)
+    trials = (TrialRun(Size(side, side), tuple(outputs)),)
     signature = Signature(trials, False, False, False, None, None, (), None)
     return choose(signature, DetectorModel(model="m", head=head))
 

@@ -8,9 +8,9 @@ import torch
 from tests.support.gpu import needs_gpu
 from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.errors import ConfigError
-from tritonpipe.models.sources import Source
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.networks import device
-from tritonpipe.networks.programs import open_program
+from tritonpipe.networks.exported_models import open_program
 
 THREADS = torch.get_num_threads()
 
@@ -83,5 +83,5 @@ def test_torchscript_with_cpu_in_its_code_runs_on_another_device(tmp_path, targe
     pixels, nested = torch.zeros(1, 3, 2, 2), torch.nn.Sequential(NamesItsDevice())
     script = torch.jit.trace(nested, pixels) if how == "traced" else torch.jit.script(nested)
     script.save(path := tmp_path / "net.pt")
-    program = open_program(Source("torchscript", path), torch.device(target))
+    program = open_program(ModelSource("torchscript", path), torch.device(target))
     assert program(pixels.to(target), channels_last=False)["output0"].device == torch.device(target)

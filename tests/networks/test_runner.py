@@ -13,7 +13,6 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from tests.support import DETR
 from tests.support.pictures import rgb
 from tests.support.recorder import Recorder
-from tritonpipe.client.samples import sample_photos
 from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.models import families
 from tritonpipe.models.detectors import describe_detector
@@ -23,6 +22,7 @@ from tritonpipe.networks.network import Network
 from tritonpipe.networks.runner import Runner
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.networks.selection import Head
+from tritonpipe.samples import sample_photos
 from tritonpipe.vision.framing import Picture, Size
 
 CPU = torch.device("cpu")

@@ -7,7 +7,7 @@ import torch
 from tritonpipe.models.families import SSD_TENSORFLOW
 from tritonpipe.networks import selection
 from tritonpipe.networks.runner import Pass
-from tritonpipe.networks.sifting import sift_on_device, sift_on_host
+from tritonpipe.networks.top_k import sift_on_device, sift_on_host
 from tritonpipe.vision.framing import Size
 
 

@@ -9,7 +9,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from tests.support import ROOT
 from tests.support.server import tritonpipe
 from tritonpipe.errors import ConfigError
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.render import blueprints, render
 from tritonpipe.repository.spec_file import load_spec
 
@@ -67,24 +67,24 @@ def test_a_fitted_repository_has_this_machines_devices_and_counts(spec):
     loaded = spec("a: {task: detection, model: m, instances: 2}")
     [plain], [fitted] = (
         config(render(loaded, fit), "a_detector").instance_group
-        for fit in (Fit(), Fit(16, "cuda:1"))
+        for fit in (StagePlacement(), StagePlacement(16, "cuda:1"))
     )
     assert (plain.kind, plain.count) == (ModelInstanceGroup.KIND_AUTO, 2)
     assert (fitted.kind, fitted.gpus) == (ModelInstanceGroup.KIND_GPU, [1])
-    assert config(render(loaded, Fit(16)), "a_preprocess").instance_group[0].count == 8
+    assert config(render(loaded, StagePlacement(16)), "a_preprocess").instance_group[0].count == 8
 
 
 @pytest.mark.parametrize(
     ("keys", "fit", "count"),
     [
-        ("model: a.TFLITE", Fit(twins=True), 2),
-        ("model: 'torchvision:ssdlite320_mobilenet_v3_large'", Fit(twins=True), 2),
-        ("model: a.tflite", Fit(device="cpu", gpu=True, twins=True), 2),
-        ("model: a.tflite", Fit(), 1),
-        ("model: a.tflite", Fit(gpu=True, twins=True), 1),
-        ("model: a.tflite, instances: 1", Fit(twins=True), 1),
-        ("model: a.tflite, engine: torch", Fit(twins=True), 1),
-        ("model: a.onnx", Fit(twins=True), 1),
+        ("model: a.TFLITE", StagePlacement(twins=True), 2),
+        ("model: 'torchvision:ssdlite320_mobilenet_v3_large'", StagePlacement(twins=True), 2),
+        ("model: a.tflite", StagePlacement(device="cpu", gpu=True, twins=True), 2),
+        ("model: a.tflite", StagePlacement(), 1),
+        ("model: a.tflite", StagePlacement(gpu=True, twins=True), 1),
+        ("model: a.tflite, instances: 1", StagePlacement(twins=True), 1),
+        ("model: a.tflite, engine: torch", StagePlacement(twins=True), 1),
+        ("model: a.onnx", StagePlacement(twins=True), 1),
     ],
 )
 def test_only_a_mobile_ssd_on_a_cpu_is_fitted_with_two_instances(spec, keys, fit, count):
@@ -103,5 +103,8 @@ def test_only_a_mobile_ssd_on_a_cpu_is_fitted_with_two_instances(spec, keys, fit
 )
 def test_the_detector_passes_on_all_that_a_later_stage_may_want(spec, keys, final, editable):
     loaded = spec(f"a: {{task: detection, model: m, {keys}}}")
-    configs = (config(render(loaded, fit), "a_detector") for fit in (Fit(final=True), Fit()))
+    configs = (
+        config(render(loaded, fit), "a_detector")
+        for fit in (StagePlacement(final=True), StagePlacement())
+    )
     assert [c.parameters["candidate_threshold"].string_value for c in configs] == [final, editable]

@@ -9,11 +9,11 @@ import torch
 from tests.support.fake_cuda import CUDA, fake_cuda
 from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
 from tritonpipe.models.detectors import describe_detector
-from tritonpipe.models.sources import Source
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.texts import describe_text_model
+from tritonpipe.networks.exported_models import open_program
 from tritonpipe.networks.heads.candidates import Setup
 from tritonpipe.networks.loaders import hub_text, load_runner
-from tritonpipe.networks.programs import open_program
 from tritonpipe.vision.framing import Picture, Size
 
 
@@ -30,7 +30,7 @@ def test_a_pass_stays_on_the_gpu(small):
 def run_export(path):
     """A .pt2 file can't be read into fake tensors. The meta device is as strict about mixing."""
     meta = torch.device("meta")
-    program = open_program(Source("pt2", path), meta)
+    program = open_program(ModelSource("pt2", path), meta)
     [output] = program(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
     assert (output.device, output.shape) == (meta, (2, 84, 8400))
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tritonpipe.selfcheck.findings import Finding, difference
+from tritonpipe.selfcheck.findings import ScoredItem, difference
 from tritonpipe.selfcheck.trial import TOLERANCE
 
-CAT = Finding("cat", 0.9, (0.1, 0.1, 0.5, 0.5))
-DOG = Finding("dog", 0.8, (0.5, 0.5, 0.9, 0.9))
+CAT = ScoredItem("cat", 0.9, (0.1, 0.1, 0.5, 0.5))
+DOG = ScoredItem("dog", 0.8, (0.5, 0.5, 0.9, 0.9))
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ DOG = Finding("dog", 0.8, (0.5, 0.5, 0.9, 0.9))
         ([CAT], [], 0.9 - 0.25),
         ([CAT, DOG, DOG], [CAT._replace(name="cow"), DOG, DOG], 0.9 - 0.25),
         ([CAT._replace(score=0.26)], [], 0.01),
-        ([Finding("PER 0:5", 0.2)], [Finding("PER 0:4", 0.2)], 0.2),
+        ([ScoredItem("PER 0:5", 0.2)], [ScoredItem("PER 0:4", 0.2)], 0.2),
     ],
 )
 def test_the_difference_is_that_of_scores_and_edges(first, second, expected):

@@ -13,7 +13,7 @@ from tests.support.plain import ask, model
 from tests.support.server import FREE_PORTS, Server, tritonpipe
 from tritonpipe import Client, ServerError, Unavailable
 from tritonpipe.server.addresses import Addresses
-from tritonpipe.server.serving import Serving, serve_repository
+from tritonpipe.server.serving import ServeOptions, serve_repository
 
 KEY = "s3cret:with,signs/+=="
 # Just enough of a text pipeline for `classify`.
@@ -112,7 +112,7 @@ def test_a_key_that_would_guard_nothing_or_cannot_be_sent_is_wrong_usage(key):
 )
 def test_listening_beyond_loopback_warns_before_anything_starts(tmp_path, host, key, words):
     said = []
-    serving = Serving(Addresses(host, 0, 0, 0), show=said.append, api_key=key)
+    serving = ServeOptions(Addresses(host, 0, 0, 0), show=said.append, api_key=key)
     with pytest.raises(Exception, match="not a folder"), serve_repository(tmp_path / "no", serving):
         pass
     assert [word for word in ("--docker", "--api-key") if word in "".join(said)] == words

@@ -10,8 +10,8 @@ import pytest
 from tests.support import ROOT
 from tests.support.engine import mock_engine
 from tritonpipe import Client, ServerError
-from tritonpipe.client.samples import sample_photos
 from tritonpipe.errors import ConfigError
+from tritonpipe.samples import sample_photos
 from tritonpipe.server.addresses import ANY_FREE_PORTS
 from tritonpipe.server.container import serve_container
 
@@ -107,7 +107,7 @@ def test_a_failed_build_gives_its_cause(engine, environment):
 
 
 def test_a_wheel_needs_a_named_image_and_pulls_it(engine, environment, tmp_path):
-    environment.setattr("tritonpipe.server.engine._CHECKOUT", tmp_path)
+    environment.setattr("tritonpipe.server.docker_engine._CHECKOUT", tmp_path)
     engine.refuse["find"] = (404, "No such image: ours:1")
     with serve():
         assert engine.calls == ["find", "pull", "create", "start"]
@@ -144,7 +144,7 @@ def test_the_real_image_serves_the_default_pipelines():
         os.getenv("DOCKER_HOST") or shutil.which("docker") or Path("/run/docker.sock").exists()
     ):
         pytest.skip("needs a Docker engine")
-    from tritonpipe.server.engine import docker_engine
+    from tritonpipe.server.docker_engine import docker_engine
 
     try:
         with docker_engine():

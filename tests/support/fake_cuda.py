@@ -7,7 +7,7 @@ from unittest.mock import patch
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 
-from tritonpipe.networks import graphs
+from tritonpipe.networks.engines import cuda_graphs
 from tritonpipe.networks.loaders import hub_detector, hub_text, torchvision_ssd
 
 CUDA = torch.device("cuda:0")
@@ -27,7 +27,7 @@ def fake_cuda():
         for module, name in _READERS_OF_WEIGHTS:
             stack.enter_context(patch.object(module, name, _on_real_tensors(getattr(module, name))))
         stack.enter_context(patch("torch.jit.load", partial(_load_script, torch.jit.load)))
-        stack.enter_context(patch.object(graphs, "_CudaRecorder", lambda: _run_once))
+        stack.enter_context(patch.object(cuda_graphs, "_CudaRecorder", lambda: _run_once))
         stack.enter_context(patch.object(torch.nn.Module, "_apply", _apply))
         stack.enter_context(patch("torch.cuda.amp.common.amp_definitely_not_available", bool))
         stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from tritonpipe.client.samples import sample_photos
+from tritonpipe.samples import sample_photos
 
 
 def encoded(pixels, format="PNG", **options):

@@ -2,7 +2,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from tests.support import SST2
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.text.tokenizing import TextTokenizer
 
@@ -19,7 +19,7 @@ CASES = [
 
 @pytest.mark.parametrize("model", [SST2, "FacebookAI/roberta-base"])
 def test_tokens_are_those_of_transformers(model, tmp_path):
-    card = describe_text_model(Model(model=model), tmp_path)
+    card = describe_text_model(ModelSettings(model=model), tmp_path)
     ours = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
     theirs = AutoTokenizer.from_pretrained(model)
     for text, pair in CASES:
@@ -31,7 +31,7 @@ def test_tokens_are_those_of_transformers(model, tmp_path):
 
 
 def test_a_pair_of_long_texts_does_not_multiply_what_is_cut_off(tmp_path):
-    card = describe_text_model(Model(model=SST2), tmp_path)
+    card = describe_text_model(ModelSettings(model=SST2), tmp_path)
     tokens = TextTokenizer(card.folder, card.tokenizer_options, 512).encode(
         "a " * 9000, "b " * 9000
     )

@@ -37,6 +37,6 @@ def blind(monkeypatch):
         def __call__(self, pixels):
             return Detections(self.size.width, self.size.height, ())
 
-    monkeypatch.setattr("tritonpipe.client.video.pipeline.FrameDetector", Blind)
+    monkeypatch.setattr("tritonpipe.video.pipeline.FrameDetector", Blind)
     with Client() as unconnected:
         yield unconnected

@@ -7,12 +7,12 @@ import pytest
 from tests.support.cameras import camera, serving
 from tests.support.videos import CYCLE, RATE, make, number_of, times_in, tone_in
 from tritonpipe import InvalidInput
-from tritonpipe.client.video.tally import Tally
+from tritonpipe.video.summary import Summary
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
 def test_a_slow_consumer_gets_fresh_frames_and_is_told_how_many_it_missed(blind, scheme):
-    tally, frames = Tally(), []
+    tally, frames = Summary(), []
     with camera(scheme) as live:
         for frame in blind.video(live.url, limit=5):
             tally.add(frame)
@@ -53,7 +53,7 @@ def test_a_silent_source_is_reconnected_with_its_sound_in_step(blind, tmp_path, 
             while self.request.recv(4096):  # Until the client gives up.
                 pass
 
-    monkeypatch.setattr("tritonpipe.client.video.source._SILENCE", 1)
+    monkeypatch.setattr("tritonpipe.video.source._SILENCE", 1)
     stream, out = make(tmp_path / "a.ts", 50, sound="aac").read_bytes(), tmp_path / "out.mp4"
     with serving(Stalls, stream=stream) as live:
         for frame in blind.video(f"http://{live.address}", out=out):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tritonpipe import Detection
-from tritonpipe.client.video.banner import Banner
-from tritonpipe.client.video.job import VideoFrame
+from tritonpipe.video.banner import Banner
+from tritonpipe.video.job import VideoFrame
 from tritonpipe.vision.drawing import annotate, colour
 
 FOUND = [("person", 1), ("Car", 3), ("car", 3), ("truck", 8), ("traffic light", 10)]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tritonpipe import InvalidInput, ServerError
-from tritonpipe.client.video.detector import FrameDetector
 from tritonpipe.stages.preprocess import Preprocess
 from tritonpipe.stages.stage import Context, Request
+from tritonpipe.video.detector import FrameDetector
 from tritonpipe.vision.framing import Framing, Size
 
 FRAMINGS = [

@@ -7,7 +7,7 @@ from tritonpipe.errors import InvalidInput
 from tritonpipe.textfile import decode_text
 from tritonpipe.vision.coco import COCO80, COCO91
 from tritonpipe.vision.label_file import parse_labels
-from tritonpipe.vision.labels import Labels
+from tritonpipe.vision.labels import LabelMap
 
 
 def test_coco_tables_match_torchvisions():
@@ -52,7 +52,7 @@ def test_a_bad_label_file_says_why(saved, cause):
 
 
 def test_a_class_is_found_by_id_or_by_any_spelling():
-    labels = Labels(COCO91)
+    labels = LabelMap(COCO91)
     assert [labels.find(key) for key in ("17", "Cat", "potted_plant", "sofa")] == [
         [17],
         [17],
@@ -66,5 +66,5 @@ def test_a_class_is_found_by_id_or_by_any_spelling():
 
 
 def test_only_a_coco_table_maps_to_coco80():
-    assert Labels(COCO91).coco80_ids()[17] == 15
-    assert Labels(["cat", "dog"]).coco80_ids() is None
+    assert LabelMap(COCO91).coco80_ids()[17] == 15
+    assert LabelMap(["cat", "dog"]).coco80_ids() is None

@@ -5,17 +5,17 @@ from typing import Annotated
 
 from typer import BadParameter, Exit, Option
 
+from tritonpipe.bench.load import Call, Timing, at_rate, with_clients
+from tritonpipe.bench.report import Report, measure
+from tritonpipe.bench.workload import INPUTS, workload
 from tritonpipe.cli.connection import asked_pipeline, connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table
-from tritonpipe.client.bench.load import Call, Timing, at_rate, with_clients
-from tritonpipe.client.bench.report import Report, measure
-from tritonpipe.client.bench.workload import INPUTS, workload
 from tritonpipe.client.client import Client
-from tritonpipe.client.pictures import find_pictures
 from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind
-from tritonpipe.client.texts import Columns, read_texts
 from tritonpipe.errors import InvalidInput
+from tritonpipe.files.pictures import find_pictures
+from tritonpipe.files.texts import Columns, read_texts
 
 
 class _AnyPipeline(PipelineKind):

@@ -12,9 +12,9 @@ from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
 from tritonpipe.client.ordering import in_order
 from tritonpipe.client.pipelines import CLASSIFIER
-from tritonpipe.client.texts import Columns, Example, read_lines, read_texts
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError
+from tritonpipe.files.texts import Columns, Example, read_lines, read_texts
 
 _IN_FLIGHT = 32
 

@@ -56,7 +56,7 @@ def _private(
 ) -> Iterator[tuple[Client, str]]:
     from tritonpipe.repository.render import blueprints
     from tritonpipe.repository.spec_file import find_spec
-    from tritonpipe.server.serving import Serving, serve_spec
+    from tritonpipe.server.serving import ServeOptions, serve_spec
 
     spec = find_spec(path)
     models = blueprints(spec)
@@ -70,7 +70,7 @@ def _private(
     needed = [found.name for found in models if found.name in (model, pixels_model(model))]
     say(f"Starting a private server for {model}; `tritonpipe serve` keeps one running.")
     with (
-        serve_spec(spec, Serving(only=needed, show=say)) as triton,
+        serve_spec(spec, ServeOptions(only=needed, show=say)) as triton,
         Client(triton.addresses.grpc_url) as client,
     ):
         try:

@@ -6,10 +6,10 @@ from typer import Option
 from tritonpipe.cli import terminal
 from tritonpipe.cli.results import show_detections, show_text_result
 from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR, Client
-from tritonpipe.client.pictures import annotated_paths, save_annotated
-from tritonpipe.client.samples import SENTENCES, sample_photos
+from tritonpipe.files.pictures import annotated_paths, save_annotated
 from tritonpipe.repository.spec_file import STARTER, load_spec
-from tritonpipe.server.serving import Serving, serve_spec
+from tritonpipe.samples import SENTENCES, sample_photos
+from tritonpipe.server.serving import ServeOptions, serve_spec
 
 
 def command(
@@ -18,7 +18,7 @@ def command(
     """Start Triton, and run sample photos and sentences through it."""
     photos = sample_photos()
     [picture] = annotated_paths(photos[:1], out)
-    serving = Serving(only=[DEFAULT_DETECTOR, DEFAULT_CLASSIFIER], show=terminal.say)
+    serving = ServeOptions(only=[DEFAULT_DETECTOR, DEFAULT_CLASSIFIER], show=terminal.say)
     terminal.say("Starting Triton; the first run downloads 430 MB of weights.")
     with (
         serve_spec(load_spec(STARTER), serving) as triton,

@@ -9,10 +9,10 @@ from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.results import show_detections
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import each
-from tritonpipe.client.pictures import annotated_paths, find_pictures, save_annotated
 from tritonpipe.client.pipelines import DETECTOR
 from tritonpipe.contract.results import Detections
 from tritonpipe.errors import TritonpipeError
+from tritonpipe.files.pictures import annotated_paths, find_pictures, save_annotated
 
 _IN_FLIGHT = 8
 

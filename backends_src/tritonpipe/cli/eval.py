@@ -7,10 +7,10 @@ from typer import BadParameter, Exit, Option
 from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table, with_progress
-from tritonpipe.client import coco_eval, text_eval
 from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR
-from tritonpipe.client.texts import Columns, read_table
 from tritonpipe.errors import InvalidInput, TritonpipeError, blame
+from tritonpipe.evaluation import accuracy, coco
+from tritonpipe.files.texts import Columns, read_table
 
 Result = TypeVar("Result")
 
@@ -31,31 +31,31 @@ def command(
 ) -> None:
     """Measure a detector's COCO AP, or a classifier's accuracy."""
     failed: list[str] = []
-    scores: coco_eval.DetectionScores | text_eval.ClassificationScores
+    scores: coco.DetectionScores | accuracy.ClassificationScores
     if annotations and images and not file:
-        truth = coco_eval.Annotations.read(annotations)
+        truth = coco.Annotations.read(annotations)
         listed = len(truth.images)
         truth = _with_pictures(truth, images, failed)
         paths = [images / image.file_name for image in truth.images]
         with connect(DETECTOR, url, spec, model, api_key) as (client, name):
-            found = client.detect_many(paths, model=name, **coco_eval.OPTIONS)
-            scores = coco_eval.score_detections(truth, _tracked(found, paths, failed))
+            found = client.detect_many(paths, model=name, **coco.OPTIONS)
+            scores = coco.score_detections(truth, _tracked(found, paths, failed))
     elif file and not (annotations or images):
         examples = read_table(file, Columns(text_column, label_column), labelled=True)
         listed = len(examples)
         with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
-            labels = text_eval.model_labels(client, name)
+            labels = accuracy.model_labels(client, name)
             with blame(str(file)):
-                ids = text_eval.true_ids(examples, labels)
+                ids = accuracy.true_ids(examples, labels)
             results = client.classify_many([(e.text, e.pair) for e in examples], model=name)
             places = [f"line {example.line}" for example in examples]
-            scores = text_eval.score_classifications(labels, ids, _tracked(results, places, failed))
+            scores = accuracy.score_classifications(labels, ids, _tracked(results, places, failed))
     else:
         raise BadParameter("give --annotations and --images, or else --file")
 
     if as_json:
         print_json({"model": name, **vars(scores), "failed": len(failed)})
-    elif isinstance(scores, coco_eval.DetectionScores):
+    elif isinstance(scores, coco.DetectionScores):
         _show_ap(scores)
     else:
         _show_accuracy(scores)
@@ -65,9 +65,7 @@ def command(
         raise Exit(1)
 
 
-def _with_pictures(
-    truth: coco_eval.Annotations, folder: Path, failed: list[str]
-) -> coco_eval.Annotations:
+def _with_pictures(truth: coco.Annotations, folder: Path, failed: list[str]) -> coco.Annotations:
     """Less the images whose files are not in `folder`. Their names are added to `failed`."""
     present = []
     for image in truth.images:
@@ -94,7 +92,7 @@ def _tracked(
         yield None if isinstance(result, TritonpipeError) else result
 
 
-def _show_ap(scores: coco_eval.DetectionScores) -> None:
+def _show_ap(scores: coco.DetectionScores) -> None:
     grid = table("pictures>", "AP>", "AP50>", "AP75>", "small>", "medium>", "large>")
     values = (
         scores.ap,
@@ -110,7 +108,7 @@ def _show_ap(scores: coco_eval.DetectionScores) -> None:
         say(f"Left out, as no class has their name: {', '.join(scores.unmatched_labels)}")
 
 
-def _show_accuracy(scores: text_eval.ClassificationScores) -> None:
+def _show_accuracy(scores: accuracy.ClassificationScores) -> None:
     out.print(f"Accuracy {scores.accuracy:.2%}: {scores.correct} of {scores.total}", style="bold")
     grid = table("true \\ predicted", *(f"{printable(label)}>" for label in scores.labels))
     for label, row in zip(scores.labels, scores.confusion, strict=True):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from tritonpipe.cli.terminal import say
-from tritonpipe.repository.starting import write_starter
+from tritonpipe.repository.new_project import write_starter
 
 
 def command(

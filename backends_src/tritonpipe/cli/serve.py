@@ -17,15 +17,15 @@ from tritonpipe.repository.spec import Device
 from tritonpipe.repository.spec_file import find_spec
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.container import Container
-from tritonpipe.server.editions import RepositorySource, SpecSource
 from tritonpipe.server.launch import HANG_SECONDS
 from tritonpipe.server.serving import (
-    Serving,
+    ServeOptions,
     serve_in_docker,
     serve_repository,
     serve_spec,
     serve_watching,
 )
+from tritonpipe.server.snapshots import RepositorySource, SpecSource
 from tritonpipe.server.supervisor import Triton
 
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
@@ -70,7 +70,7 @@ def command(
         raise BadParameter(str(error), param_hint="--api-key") from None
 
     addresses = Addresses(host, http_port, grpc_port, metrics_port)
-    serving = Serving(addresses, device, show=say, api_key=api_key, hang_after=hang_after)
+    serving = ServeOptions(addresses, device, show=say, api_key=api_key, hang_after=hang_after)
     server: AbstractContextManager[Triton | Container]
     if docker:
         server = serve_in_docker(repo or find_spec(spec), serving)

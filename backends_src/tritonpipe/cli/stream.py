@@ -9,10 +9,10 @@ from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import drop_stdout
 from tritonpipe.client.client import Client
 from tritonpipe.client.pipelines import CLASSIFIER
-from tritonpipe.client.stream.dialects import DIALECTS, DialectName
-from tritonpipe.client.stream.intake import Intake
-from tritonpipe.client.stream.session import Session
-from tritonpipe.client.stream.tokens import Classifier
+from tritonpipe.stream.dialects import DIALECTS, DialectName
+from tritonpipe.stream.reader import StreamReader
+from tritonpipe.stream.session import Session
+from tritonpipe.stream.tokens import TokenPipeline
 
 # A host has its own timeouts, and would rather hear of a lost server than wait for it.
 _RETRY_SECONDS = 5
@@ -30,13 +30,13 @@ def command(
 ) -> None:
     """Answer token requests from another program, in order, on stdout."""
     file = source.open("rb") if source and source != Path("-") else sys.stdin
-    intake = Intake(file.fileno())
+    intake = StreamReader(file.fileno())
     with (
         connect(CLASSIFIER, url, spec, model, api_key) as (found, name),
         Client(found.url, api_key=api_key, retry_for=_RETRY_SECONDS) as client,
     ):
         try:
-            failed = Session(Classifier(client, name), DIALECTS[dialect], intake).run(sys.stdout)
+            failed = Session(TokenPipeline(client, name), DIALECTS[dialect], intake).run(sys.stdout)
         except BrokenPipeError:  # The host has heard enough.
             drop_stdout()
             failed = 0

@@ -10,9 +10,9 @@ from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import err, print_json, printable, say, with_progress
 from tritonpipe.cli.terminal import out as stdout
 from tritonpipe.client.pipelines import DETECTOR
-from tritonpipe.client.video.job import Job
-from tritonpipe.client.video.tally import Tally
 from tritonpipe.errors import needs_extra
+from tritonpipe.video.job import VideoJob
+from tritonpipe.video.summary import Summary
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     ] = None,
     reconnect: Annotated[
         float, Option(min=0, help="Seconds to wait for a lost live source.")
-    ] = Job.reconnect,
+    ] = VideoJob.reconnect,
     score_threshold: rule.ScoreThreshold = None,
     iou_threshold: rule.IouThreshold = None,
     top_k: rule.TopK = None,
@@ -43,12 +43,12 @@ def command(
 ) -> None:
     """Find objects in a video or a live stream."""
     with needs_extra("video"):
-        from tritonpipe.client.video.pipeline import preflight, run
+        from tritonpipe.video.pipeline import preflight, run
 
-    job = Job(source, out, every, limit, count, reconnect, show=say)
+    job = VideoJob(source, out, every, limit, count, reconnect, show=say)
     total = preflight(job)
     with connect(DETECTOR, url, spec, model, api_key) as (client, name):
-        tally = Tally()
+        tally = Summary()
         try:
             with closing(run(client, name, rule.detect_options(context), job)) as frames:
                 for frame in with_progress(frames, total, "Detecting"):

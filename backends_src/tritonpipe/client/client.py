@@ -19,12 +19,12 @@ from tritonpipe.client.ordering import in_order
 from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind, pixels_model
 from tritonpipe.client.retrying import Retrying
 from tritonpipe.client.transport import Json, Transport
-from tritonpipe.client.video.job import Job, VideoFrame
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Detections, TextResult, text_result
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable, needs_extra
+from tritonpipe.video.job import VideoFrame, VideoJob
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_DETECTOR, DEFAULT_CLASSIFIER = DETECTOR.usual, CLASSIFIER.usual
@@ -110,15 +110,17 @@ class Client:
         every: int = 1,
         limit: int | None = None,
         count: str | Sequence[str | int] | None = None,
-        reconnect: float = Job.reconnect,
-        show: Callable[[str], None] = Job.show,
+        reconnect: float = VideoJob.reconnect,
+        show: Callable[[str], None] = VideoJob.show,
         **options: Unpack[DetectOptions],
     ) -> Generator[VideoFrame, None, None]:
-        """The frames of a file or a stream in order, with their detections. See `Job`."""
+        """The frames of a file or a stream in order, with their detections. See `VideoJob`."""
         with needs_extra("video"):
-            from tritonpipe.client.video.pipeline import run
+            from tritonpipe.video.pipeline import run
 
-        return run(self, model, options, Job(source, out, every, limit, count, reconnect, show))
+        return run(
+            self, model, options, VideoJob(source, out, every, limit, count, reconnect, show)
+        )
 
     def classify(
         self, text: Text, *, model: str | None = None, **options: Unpack[ClassifyOptions]

@@ -8,9 +8,9 @@ from tritonclient import http
 
 from tritonpipe.client.transport import Json
 from tritonpipe.console.fields import Kind
+from tritonpipe.console.http import post_inference, understanding
 from tritonpipe.console.inputs import Input
-from tritonpipe.console.model import Model
-from tritonpipe.console.remote import post_inference, understanding
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.target import Target
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput
@@ -28,7 +28,7 @@ class Answer:
 @dataclass(frozen=True)
 class Call:
     target: Target
-    model: Model
+    model: ServedModel
     inputs: tuple[Input, ...]
     parameters: Mapping[str, str] = field(default_factory=dict)
     binary: bool = True

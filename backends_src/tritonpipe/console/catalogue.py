@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tritonpipe.console.remote import ask, ask_json, understanding
+from tritonpipe.console.http import ask, ask_json, understanding
 from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError, Unavailable
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
 from tritonpipe.client.transport import Json
 from tritonpipe.console.catalogue import Catalogue, read_catalogue
-from tritonpipe.console.model import Model, describe
-from tritonpipe.console.remote import ask, ask_json
+from tritonpipe.console.http import ask, ask_json
+from tritonpipe.console.model import ServedModel, describe
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.errors import TritonpipeError
@@ -20,7 +20,7 @@ class Connection:
     version: str = ""
     catalogue: Catalogue = field(default_factory=Catalogue)
     metadata: Json = field(default_factory=dict)
-    model: Model | None = None
+    model: ServedModel | None = None
     """It outlasts the server, so that a form keeps what was typed into it."""
     status: Status = field(default_factory=lambda: Status("Connecting…"))
 

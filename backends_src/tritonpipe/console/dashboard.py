@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from tritonpipe.console.markup import Html, bar, joined, note, table, tag
-from tritonpipe.console.metrics import Counts, Device, Key, Reading
-from tritonpipe.console.model import Model
+from tritonpipe.console.metrics import Counts, Device, Key, MetricsSample
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.status import duration
 
 _GIB = 2**30
@@ -15,7 +15,9 @@ _COLUMNS = (
 )
 
 
-def draw_dashboard(reading: Reading, rates: Mapping[Key, float], model: Model | None) -> Html:
+def draw_dashboard(
+    reading: MetricsSample, rates: Mapping[Key, float], model: ServedModel | None
+) -> Html:
     rows = (_row(key, counts, rates.get(key)) for key, counts in reading.models.items())
     models = tag(
         "section",
@@ -36,7 +38,7 @@ def _row(key: Key, counts: Counts, rate: float | None) -> list[str]:
     return [*key, f"{counts.successes:,.0f}", f"{counts.failures:,.0f}", *means, *times]
 
 
-def _stages(reading: Reading, model: Model | None) -> Html:
+def _stages(reading: MetricsSample, model: ServedModel | None) -> Html:
     if not (model and model.stages):
         hint = note("Choose an ensemble as the model, to see its stages here.")
         return tag("section", tag("h3", "Where the time goes"), hint)

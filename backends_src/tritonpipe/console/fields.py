@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from tritonpipe.client.samples import SENTENCES, sample_photos
-from tritonpipe.console.model import Model
+from tritonpipe.console.model import ServedModel
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import ConfigError
+from tritonpipe.samples import SENTENCES, sample_photos
 
 _PICTURE_NAME = re.compile(r"image|img|picture|photo|jpe?g|png|frame|pixel", re.IGNORECASE)
 _CHANNELS = (3, 1)
@@ -81,7 +81,7 @@ def layout_of(dims: tuple[int, ...]) -> Layout | None:
     return None
 
 
-def kinds_of(tensor: Tensor, model: Model, binary: bool) -> tuple[Kind, ...]:
+def kinds_of(tensor: Tensor, model: ServedModel, binary: bool) -> tuple[Kind, ...]:
     """What the input's type allows, the likeliest first."""
     named = bool(_PICTURE_NAME.search(tensor.name))
     single = all(dim in (-1, 1) for dim in tensor.dims)
@@ -114,7 +114,7 @@ def example_photos() -> list[Path]:
     return []
 
 
-def example(tensor: Tensor, model: Model, kind: Kind, turn: int = 0) -> Entry:
+def example(tensor: Tensor, model: ServedModel, kind: Kind, turn: int = 0) -> Entry:
     """Each turn gives another picture or sentence."""
     if tensor in model.spare_inputs or tensor.name == t.TEXT_PAIR.name:
         return Entry(kind)

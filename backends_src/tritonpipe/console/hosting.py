@@ -18,9 +18,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from tritonpipe.console.fields import example_photos
-from tritonpipe.console.guard import Guard
+from tritonpipe.console.host_guard import Guard
 from tritonpipe.console.page import STYLE, THEME, build_page
-from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.console.target import Home
 from tritonpipe.errors import ServerError
 
@@ -36,7 +36,7 @@ def hosted(home: Home, host: str, port: int) -> Iterator[str]:
         _listen(host.strip("[]"), port) as listener,
         tempfile.TemporaryDirectory(prefix="tritonpipe-console-") as folder,
     ):
-        page = build_page(home, Shelf(Path(folder)))
+        page = build_page(home, FileStore(Path(folder)))
         app = Guard(_application(page), loopback=not home.locked)
         # Its log is not ours to set up, and an open tab's stream is cut short at the end.
         config = uvicorn.Config(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tritonpipe.console import typed
+from tritonpipe.console import tensor_text
 from tritonpipe.console.fields import Entry, Kind, Layout, layout_of
 from tritonpipe.contract.tensors import Array, Tensor
 from tritonpipe.errors import InvalidInput, blame
@@ -52,13 +52,13 @@ def decoded(file: Path) -> Array:
 
 def _input(tensor: Tensor, entry: Entry) -> Input:
     if not entry.kind.is_picture:
-        read = typed.texts if entry.kind is Kind.TEXT else typed.numbers
+        read = tensor_text.texts if entry.kind is Kind.TEXT else tensor_text.numbers
         return Input(tensor, entry, read(tensor, entry.text))
     if entry.file is None:
         raise InvalidInput("choose a picture")
     if tensor.datatype != "BYTES" and (layout := layout_of(tensor.dims)):
         image = _sized(Image.fromarray(decoded(entry.file)), layout)
-        array = _values(image, layout, entry.kind).astype(typed.element_type(tensor))
+        array = _values(image, layout, entry.kind).astype(tensor_text.element_type(tensor))
         shape = layout.shape(len(tensor.dims), image.height, image.width)
         return Input(tensor, entry, array.reshape(shape), np.asarray(image))
     data = _read(entry.file)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tritonpipe.console.remote import scrape
+from tritonpipe.console.http import scrape
 from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError
 
@@ -67,7 +67,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Reading:
+class MetricsSample:
     models: Mapping[Key, Counts]
     devices: tuple[Device, ...]
 
@@ -80,7 +80,7 @@ class Reading:
         return Counts(**total)
 
 
-def parse(text: str) -> Reading:
+def parse(text: str) -> MetricsSample:
     models: dict[Key, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     cpu: dict[str, float] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
@@ -97,16 +97,16 @@ def parse(text: str) -> Reading:
         for name, found in gauges.items()
         if found
     )
-    return Reading({key: Counts(**counts) for key, counts in sorted(models.items())}, devices)
+    return MetricsSample({key: Counts(**counts) for key, counts in sorted(models.items())}, devices)
 
 
-def read_metrics(target: Target) -> tuple[Reading, float]:
+def read_metrics(target: Target) -> tuple[MetricsSample, float]:
     """With the seconds that the request took."""
     reply = scrape(target)
     try:
         reading = parse(reply.body.decode() if reply.status == 200 else "")
     except (ValueError, LookupError):
-        reading = Reading({}, ())
+        reading = MetricsSample({}, ())
     if not (reading.models or reading.devices):
         raise ServerError(f"{target.metrics_url} gave no Triton metrics (HTTP {reply.status})")
     return reading, reply.seconds
@@ -116,9 +116,9 @@ class Rates:
     """Requests a second, over the last few seconds of readings."""
 
     def __init__(self) -> None:
-        self._readings: deque[tuple[float, Reading]] = deque()
+        self._readings: deque[tuple[float, MetricsSample]] = deque()
 
-    def add(self, reading: Reading, now: float | None = None) -> dict[Key, float]:
+    def add(self, reading: MetricsSample, now: float | None = None) -> dict[Key, float]:
         """A model has no rate at first sight, nor just after its counters start over."""
         now = time.monotonic() if now is None else now
         while self._readings and now - self._readings[0][0] > _RATE_SECONDS:

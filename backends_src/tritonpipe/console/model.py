@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.remote import ask_json, understanding
+from tritonpipe.console.http import ask_json, understanding
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
@@ -13,7 +13,7 @@ from tritonpipe.errors import ServerError
 
 
 @dataclass(frozen=True)
-class Model:
+class ServedModel:
     name: str
     inputs: tuple[Tensor, ...]
     """Unlike elsewhere, their dims include the batch."""
@@ -58,7 +58,7 @@ class Model:
         return any(output.name == tensor.name for output in self.outputs)
 
 
-def describe(target: Target, name: str, version: str, metadata: Json) -> Model:
+def describe(target: Target, name: str, version: str, metadata: Json) -> ServedModel:
     with understanding(target):
         config = _config(target, name, version)
         optional = {item["name"] for item in config.get("input", ()) if item.get("optional")}
@@ -78,7 +78,7 @@ def describe(target: Target, name: str, version: str, metadata: Json) -> Model:
         settings = [_settings(each) for each in (config, *stages.values())]
         # Of our stages, only the one that filters detections has a `min_width`.
         rule = next((each for each in settings if "min_width" in each), {})
-        return Model(
+        return ServedModel(
             name,
             inputs,
             outputs,

@@ -10,9 +10,9 @@ from PIL import Image
 
 from tritonpipe.client.transport import Json
 from tritonpipe.console.fields import Kind, example, example_photos, kinds_of, layout_of
+from tritonpipe.console.http import post_inference
 from tritonpipe.console.json_text import pretty, shortened
-from tritonpipe.console.model import Model
-from tritonpipe.console.remote import post_inference
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.contract.tensors import Tensor
@@ -24,7 +24,7 @@ _FREE_SIDE = 32
 _THUMBNAIL = (128, 128)
 
 
-def starting_body(model: Model) -> str:
+def starting_body(model: ServedModel) -> str:
     """A request with something in every required input."""
     inputs = [_input(tensor, model) for tensor in model.inputs if tensor not in model.spare_inputs]
     return pretty({"inputs": inputs, "outputs": [{"name": o.name} for o in model.outputs]})
@@ -44,7 +44,7 @@ def send_raw(target: Target, name: str, version: str, body: str) -> tuple[str, S
     return shortened(text, _MOST_SHOWN), status
 
 
-def _input(tensor: Tensor, model: Model) -> Json:
+def _input(tensor: Tensor, model: ServedModel) -> Json:
     kind = kinds_of(tensor, model, binary=False)[0]
     shape = tuple(map(abs, tensor.dims))
     if layout := tensor.datatype != "BYTES" and layout_of(tensor.dims):

@@ -99,7 +99,7 @@ def _spell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-class Model(Settings):
+class ModelSettings(Settings):
     model: Text
     """A hub id, torchvision:NAME, or a file or folder."""
     revision: Text | None = None
@@ -115,7 +115,7 @@ class Compute(Settings):
     """The most items in one forward pass."""
 
 
-class DetectorModel(Model):
+class DetectorModel(ModelSettings):
     """What decides the layout of a detector's input and outputs."""
 
     head: Annotated[Head, AnyCase] | None = None
@@ -184,7 +184,7 @@ class ParserSettings(DetectorModel):
     parser: FunctionName
 
 
-class TextModel(Model):
+class TextModel(ModelSettings):
     task: Annotated[TextTask, AnyCase] = "text-classification"
     """What the model does with a text."""
 
@@ -223,9 +223,9 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,
     "token_classifier": ClassifierSettings,
-    "labels": Model,
-    "entities": Model,
-    "fillers": Model,
+    "labels": ModelSettings,
+    "entities": ModelSettings,
+    "fillers": ModelSettings,
     "step": StepSettings,
 }
 """By the name of the stage's module in `tritonpipe.stages`."""

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from tritonpipe.contract.image import IMAGE_TAG
+from tritonpipe.contract.container_image import IMAGE_TAG
 from tritonpipe.contract.values import Count, matching
 from tritonpipe.deploy.weights import local_weights
 from tritonpipe.errors import ConfigError
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec import CombinedPipeline, Spec
 
@@ -67,7 +67,7 @@ class Plan:
         local = local_weights(spec)
         return cls(
             choices,
-            render(spec, Fit(choices.cpus, "cpu" if choices.gpus == 0 else None)),
+            render(spec, StagePlacement(choices.cpus, "cpu" if choices.gpus == 0 else None)),
             _gpus(spec, choices.gpus),
             choices.max_replicas or 2 * choices.min_replicas,
             local,

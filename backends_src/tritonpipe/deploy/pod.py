@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from tritonpipe.contract import image
+from tritonpipe.contract import container_image
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.deploy import config_map
 from tritonpipe.deploy.plan import Manifest, Plan
@@ -18,21 +18,21 @@ STARTUP_SECONDS = 900
 def pod_spec(
     plan: Plan, container_name: str, ports: list[Manifest], variables: Sequence[Manifest] = ()
 ) -> Manifest:
-    shared_memory = {"medium": "Memory", "sizeLimit": f"{image.SHARED_MEMORY_GIB}Gi"}
+    shared_memory = {"medium": "Memory", "sizeLimit": f"{container_image.SHARED_MEMORY_GIB}Gi"}
     volumes: dict[str, tuple[str, Manifest]] = {
         "repository": (config_map.MOUNT_PATH, config_map.volume_source(plan)),
         "shared-memory": ("/dev/shm", {"emptyDir": shared_memory}),
-        "cache": (image.CACHE_PATH, {"emptyDir": {}}),
+        "cache": (container_image.CACHE_PATH, {"emptyDir": {}}),
     }
     if plan.models_claim:
         claim = {"claimName": plan.models_claim, "readOnly": True}
-        volumes["models"] = (image.MODELS_PATH, {"persistentVolumeClaim": claim})
+        volumes["models"] = (container_image.MODELS_PATH, {"persistentVolumeClaim": claim})
     env = [*variables, *_secret_variables(plan)]
     container = {
         "name": container_name,
         "image": plan.choices.image,
         # No `command`: it would replace the image's entry point, which sets CUDA up.
-        "args": image.serve_arguments(config_map.REPOSITORY_PATH),
+        "args": container_image.serve_arguments(config_map.REPOSITORY_PATH),
         **({"env": env} if env else {}),
         "ports": ports,
         "resources": _resources(plan),
@@ -44,11 +44,11 @@ def pod_spec(
     tolerations = [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]
     return {
         "containers": [container],
-        "terminationGracePeriodSeconds": _DRAIN_SECONDS + image.STOP_SECONDS,
+        "terminationGracePeriodSeconds": _DRAIN_SECONDS + container_image.STOP_SECONDS,
         "automountServiceAccountToken": False,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": image.USER_ID,
+            "runAsUser": container_image.USER_ID,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         **({"tolerations": tolerations} if plan.gpus else {}),
@@ -59,7 +59,7 @@ def pod_spec(
 def _secret_variables(plan: Plan) -> list[Manifest]:
     sources = {
         API_KEY_VARIABLE: {"name": plan.choices.key_secret, "key": "api-key"},
-        image.HUB_TOKEN_VARIABLE: {"name": plan.choices.hf_secret, "key": "hf-token"},
+        container_image.HUB_TOKEN_VARIABLE: {"name": plan.choices.hf_secret, "key": "hf-token"},
     }
     return [
         {"name": variable, "valueFrom": {"secretKeyRef": source}}
@@ -84,8 +84,8 @@ def _probes() -> Mapping[str, Manifest]:
         }
 
     return {
-        "startupProbe": probe(image.READY_ROUTE, 5, patience=STARTUP_SECONDS),
-        "readinessProbe": probe(image.READY_ROUTE, 2, patience=4),
+        "startupProbe": probe(container_image.READY_ROUTE, 5, patience=STARTUP_SECONDS),
+        "readinessProbe": probe(container_image.READY_ROUTE, 2, patience=4),
         # `serve` restarts a failed Triton itself, and must be given the time.
-        "livenessProbe": probe(image.LIVE_ROUTE, 10, patience=300),
+        "livenessProbe": probe(container_image.LIVE_ROUTE, 10, patience=300),
     }

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from tritonpipe.models.families import Family
 from tritonpipe.models.scaling import Scaling
-from tritonpipe.models.sources import Source
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.vision.framing import Framing
 
 
 @dataclass(frozen=True)
 class DetectorCard:
-    source: Source
+    source: ModelSource
     family: Family
     outputs: tuple[str, ...]
     """The network's outputs, in the order of the head's arguments."""

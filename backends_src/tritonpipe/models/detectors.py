@@ -9,12 +9,12 @@ from tritonpipe.errors import ModelError, blame
 from tritonpipe.models import exported, tflite_file, torchvision_zoo, transformers_folder
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import RAW
-from tritonpipe.models.sources import Kind, Source, locate
+from tritonpipe.models.sources import Kind, ModelSource, locate
 from tritonpipe.textfile import read_text
 from tritonpipe.vision.framing import Framing, Size
 from tritonpipe.vision.label_file import BUILT_IN, parse_labels
 
-_DESCRIBERS: dict[Kind, Callable[[Source, DetectorModel], DetectorCard]] = {
+_DESCRIBERS: dict[Kind, Callable[[ModelSource, DetectorModel], DetectorCard]] = {
     "transformers": transformers_folder.describe,
     "torchvision": torchvision_zoo.describe,
     "tflite": tflite_file.describe,

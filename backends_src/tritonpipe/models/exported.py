@@ -17,10 +17,10 @@ from tritonpipe.models.families import (
     YOLOV8,
     Family,
 )
-from tritonpipe.models.layouts import Certainty, Fit, are_fractions, has_mask_prototypes
+from tritonpipe.models.layouts import Certainty, LayoutMatch, are_fractions, has_mask_prototypes
 from tritonpipe.models.scaling import ZERO_TO_255
-from tritonpipe.models.signature import Signature, Trial, find_signature
-from tritonpipe.models.sources import Source
+from tritonpipe.models.signature import Signature, TrialRun, find_signature
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.vision.framing import Framing, Size
 
 # Before this version, Ultralytics' RT-DETR always gave a score for each class.
@@ -28,13 +28,13 @@ _RTDETR_FINAL_ROWS_SINCE = (8, 4)
 
 
 @dataclass(frozen=True)
-class Reading:
+class HeadChoice:
     family: Family
-    trial: Trial
-    fit: Fit
+    trial: TrialRun
+    fit: LayoutMatch
 
 
-def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     signature = find_signature(source, settings)
     reading = choose(signature, settings)
     family = reading.family
@@ -49,7 +49,7 @@ def describe(source: Source, settings: DetectorModel) -> DetectorCard:
     )
 
 
-def choose(signature: Signature, settings: DetectorModel) -> Reading:
+def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
     """The head that is certain, or else the user's if the outputs allow it."""
     if settings.head == "raw" and (raw := _read(RAW, signature)):
         return raw
@@ -77,7 +77,7 @@ def choose(signature: Signature, settings: DetectorModel) -> Reading:
     raise ModelError(f"{problem} its outputs, {shapes}; {advice}")
 
 
-def _heads(readings: list[Reading]) -> list[str]:
+def _heads(readings: list[HeadChoice]) -> list[str]:
     return list(dict.fromkeys(reading.family.head for reading in readings))
 
 
@@ -97,7 +97,7 @@ def _require_plain_detector(signature: Signature) -> None:
             )
 
 
-def _from_metadata(signature: Signature) -> Reading | None:
+def _from_metadata(signature: Signature) -> HeadChoice | None:
     """None if there is no metadata, or if the outputs were reworked after the export."""
     export, trial = signature.export, signature.trials[0]
     table = trial.outputs[0]
@@ -125,17 +125,17 @@ def _from_metadata(signature: Signature) -> Reading | None:
         family = YOLOV8
     else:
         return None
-    return Reading(family, trial, Fit((table.name,), Certainty.CERTAIN))
+    return HeadChoice(family, trial, LayoutMatch((table.name,), Certainty.CERTAIN))
 
 
-def _read(family: Family, signature: Signature) -> Reading | None:
+def _read(family: Family, signature: Signature) -> HeadChoice | None:
     usual = family.framing.place(Size(1, 1)).canvas
     trial = next((trial for trial in signature.trials if trial.size == usual), signature.trials[0])
     fit = family.read(trial.outputs, trial.size)
-    return Reading(family, trial, fit) if fit else None
+    return HeadChoice(family, trial, fit) if fit else None
 
 
-def _framing(reading: Reading, signature: Signature, settings: DetectorModel) -> Framing:
+def _framing(reading: HeadChoice, signature: Signature, settings: DetectorModel) -> Framing:
     usual, size = reading.family.framing, reading.trial.size
     if signature.any_size:
         return usual if usual.resize == "shortest-side" else replace(usual, size=size)

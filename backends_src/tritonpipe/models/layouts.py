@@ -53,7 +53,7 @@ class Certainty(Enum):
 
 
 @dataclass(frozen=True)
-class Fit:
+class LayoutMatch:
     """How a family would read some outputs."""
 
     outputs: tuple[str, ...]
@@ -61,7 +61,7 @@ class Fit:
     certainty: Certainty = Certainty.POSSIBLE
 
 
-Reader = Callable[[Sequence[Output], Size], Fit | None]
+Reader = Callable[[Sequence[Output], Size], LayoutMatch | None]
 
 
 def grid_sizes(size: Size, strides: Sequence[int]) -> list[Size]:
@@ -87,7 +87,7 @@ def has_mask_prototypes(outputs: Sequence[Output], size: Size) -> bool:
     return len(outputs) > 1 and any(output.shape in shapes for output in outputs)
 
 
-def final_layers(outputs: Sequence[Output], size: Size) -> Fit | None:
+def final_layers(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
     def one(word: str, candidates: list[Output]) -> Output | None:
         named = [o for o in candidates if word in o.name.lower() and "raw" not in o.name]
         return (named or candidates)[0] if len(named or candidates) == 1 else None
@@ -100,11 +100,11 @@ def final_layers(outputs: Sequence[Output], size: Size) -> Fit | None:
     if count and boxes and classes and scores:
         # TensorRT's EfficientNMS has the same four layers, with x before y.
         certainty = _certain_if(count.name != "num_dets")
-        return Fit((count.name, scores.name, classes.name, boxes.name), certainty)
+        return LayoutMatch((count.name, scores.name, classes.name, boxes.name), certainty)
     return None
 
 
-def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> Fit | None:
+def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
     """Class logits [N,C] and boxes [N,4], then anchors [N,4] if there are any."""
     tables = [o for o in outputs if len(o.shape) == 2 and "hidden" not in o.name]
     fours = [o for o in tables if o.shape[1] == 4]
@@ -118,26 +118,30 @@ def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> Fit | None:
         return None
     if scores[0].probabilities:  # The head would apply a second softmax or sigmoid.
         return None
-    return Fit((scores[0].name, *(o.name for o in boxes)))
+    return LayoutMatch((scores[0].name, *(o.name for o in boxes)))
 
 
-def queries(outputs: Sequence[Output], size: Size) -> Fit | None:
+def queries(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
     fit = _scores_and_boxes(outputs, size)
     if not fit or len(fit.outputs) != 2:
         return None
     boxes = next(o for o in outputs if o.name == fit.outputs[1])
     usual = boxes.shape[0] <= _MOST_QUERIES and boxes.row_peak <= _LARGEST_FRACTION
-    return Fit(fit.outputs, Certainty.LIKELY if usual else Certainty.POSSIBLE)
+    return LayoutMatch(fit.outputs, Certainty.LIKELY if usual else Certainty.POSSIBLE)
 
 
 def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
-    def read(outputs: Sequence[Output], size: Size) -> Fit | None:
+    def read(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
         if not (fit := _scores_and_boxes(outputs, size)):
             return None
         offsets = next(o for o in outputs if o.name == fit.outputs[1])
         fits = takes_anchors if len(fit.outputs) == 3 else offsets.shape[0] == known_count
         # Offsets from anchors have both signs. Boxes that are decoded already don't.
-        return Fit(fit.outputs, Certainty.CERTAIN) if fits and not offsets.positive_sizes else None
+        return (
+            LayoutMatch(fit.outputs, Certainty.CERTAIN)
+            if fits and not offsets.positive_sizes
+            else None
+        )
 
     return read
 
@@ -145,12 +149,12 @@ def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
 def _one_table(judge: Callable[[Output, Size], Certainty | None]) -> Reader:
     """For a family whose first output holds both boxes and scores."""
 
-    def read(outputs: Sequence[Output], size: Size) -> Fit | None:
+    def read(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
         table, *others = outputs
         if len(table.shape) != 2 or any(o.shape == (table.shape[0], 4) for o in others):
             return None
         certainty = judge(table, size)
-        return Fit((table.name,), certainty) if certainty else None
+        return LayoutMatch((table.name,), certainty) if certainty else None
 
     return read
 
@@ -214,5 +218,5 @@ def _rtdetr_rows(table: Output) -> Certainty | None:
     return Certainty.LIKELY if are_fractions(table.row_peak) else Certainty.POSSIBLE
 
 
-def as_declared(outputs: Sequence[Output], size: Size) -> Fit:
-    return Fit(tuple(output.name for output in outputs))
+def as_declared(outputs: Sequence[Output], size: Size) -> LayoutMatch:
+    return LayoutMatch(tuple(output.name for output in outputs))

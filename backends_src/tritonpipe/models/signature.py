@@ -19,20 +19,20 @@ from tritonpipe.errors import ModelError
 from tritonpipe.machine import cache_folder
 from tritonpipe.models.families import FAMILIES, RAW
 from tritonpipe.models.layouts import Output
-from tritonpipe.models.sources import Source
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.ultralytics import Export
 from tritonpipe.vision.framing import Size
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     size: Size
     outputs: tuple[Output, ...]
 
 
 @dataclass(frozen=True)
 class Signature:
-    trials: tuple[Trial, ...]
+    trials: tuple[TrialRun, ...]
     """One for each input size that it ran at."""
     any_size: bool
     channels_last: bool
@@ -52,7 +52,7 @@ SIGNATURE = TypeAdapter(Signature)
 _PROBE_REVISION = 4
 
 
-def find_signature(source: Source, settings: DetectorModel) -> Signature:
+def find_signature(source: ModelSource, settings: DetectorModel) -> Signature:
     sizes = [f"{size.height},{size.width}" for size in _sizes_to_try(settings)]
     arguments = [source.kind, str(source.path), "given" if settings.input_size else "usual", *sizes]
     status = source.path.stat()

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tritonpipe.contract.image import MODELS_PATH
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.container_image import MODELS_PATH
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.errors import ModelError
 from tritonpipe.models import hub
 
@@ -31,7 +31,7 @@ _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     kind: Kind
     path: Path
     """The file or folder; for torchvision, just the architecture's name."""
@@ -50,22 +50,22 @@ def is_local(name: str, root: Path) -> bool:
     return is_file or (root / name).exists() or not _HUB_ID.fullmatch(name)
 
 
-def locate(model: Model, root: Path, *, weights: bool = False) -> Source:
+def locate(model: ModelSettings, root: Path, *, weights: bool = False) -> ModelSource:
     """Find a model, downloading it if need be: its small files, or with `weights` all of it."""
     name = model.model
     if name.startswith(TORCHVISION):
-        return Source("torchvision", Path(name.removeprefix(TORCHVISION)))
+        return ModelSource("torchvision", Path(name.removeprefix(TORCHVISION)))
     path = root / name
     kind = _KIND_BY_SUFFIX.get(path.suffix.lower())
     if path.is_dir():
         if not (path / "config.json").is_file():
             raise ModelError(f"{path} has no config.json, so it is not a transformers folder")
-        return Source("transformers", path)
+        return ModelSource("transformers", path)
     if kind is None and path.exists():
         raise ModelError(f"expected a file that ends in one of {', '.join(_KIND_BY_SUFFIX)}")
     if not is_local(name, root):
-        return Source("transformers", hub.snapshot(name, model.revision, weights=weights))
-    return Source(kind or "transformers", existing(root, name))
+        return ModelSource("transformers", hub.snapshot(name, model.revision, weights=weights))
+    return ModelSource(kind or "transformers", existing(root, name))
 
 
 def existing(root: Path, name: str) -> Path:

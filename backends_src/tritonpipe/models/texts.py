@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.errors import ModelError, blame
 from tritonpipe.models.sources import config_labels, locate, read_json
 
@@ -24,7 +24,7 @@ class TextCard:
     tokenizer_options: dict[str, Any]
 
 
-def describe_text_model(settings: Model, root: Path, *, weights: bool = False) -> TextCard:
+def describe_text_model(settings: ModelSettings, root: Path, *, weights: bool = False) -> TextCard:
     with blame(settings.model):
         source = locate(settings, root, weights=weights)
         if source.kind != "transformers":

@@ -15,7 +15,7 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ModelError, gist, needs_extra
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD_TENSORFLOW
-from tritonpipe.models.sources import Source
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.ultralytics import parse_value, read_export
 from tritonpipe.textfile import decode_text
 from tritonpipe.vision.framing import Size
@@ -63,7 +63,7 @@ class Graph:
     """The final op. Its inputs are box encodings, scores and anchors; its options are a dict."""
 
 
-def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     attached = _attached_files(source.path)
     _refuse_ultralytics(attached)
     graph = read_graph(source.path)

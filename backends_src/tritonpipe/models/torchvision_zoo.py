@@ -16,7 +16,7 @@ from tritonpipe.errors import ModelError, gist
 from tritonpipe.machine import cache_folder
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD300, SSDLITE320, Family
-from tritonpipe.models.sources import Source, existing
+from tritonpipe.models.sources import ModelSource, existing
 from tritonpipe.vision.coco import COCO91
 
 
@@ -35,7 +35,7 @@ ARCHITECTURES = {
 }
 
 
-def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     family = _architecture(source).family
     outputs = ("cls_logits", "bbox_regression")
     return DetectorCard(
@@ -43,7 +43,7 @@ def describe(source: Source, settings: DetectorModel) -> DetectorCard:
     )
 
 
-def state_dict_file(source: Source, weights: str | None, root: Path) -> Path:
+def state_dict_file(source: ModelSource, weights: str | None, root: Path) -> Path:
     """The user's `weights`, or else the published ones."""
     return existing(root, weights) if weights else download(_architecture(source).url)
 
@@ -79,7 +79,7 @@ def _save(url: str, path: Path) -> None:
             shutil.copyfileobj(body, file)
 
 
-def _architecture(source: Source) -> Architecture:
+def _architecture(source: ModelSource) -> Architecture:
     name = str(source.path).lower()
     if name not in ARCHITECTURES:
         problem = unknown("torchvision model", name, ARCHITECTURES)

@@ -8,7 +8,7 @@ from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import DETR, RTDETR, Family
 from tritonpipe.models.scaling import ZERO_TO_ONE, Scaling
-from tritonpipe.models.sources import Source, config_labels, read_json
+from tritonpipe.models.sources import ModelSource, config_labels, read_json
 from tritonpipe.vision.framing import Framing, Size
 
 _SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
@@ -18,7 +18,7 @@ _REAL_TIME_TYPES = ("rt_detr", "rt_detr_v2", "d_fine")
 _SIGMOID_DETR = replace(RTDETR, framing=DETR.framing, scaling=DETR.scaling)
 
 
-def describe(source: Source, settings: DetectorModel) -> DetectorCard:
+def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     config = read_json(source.path / "config.json")
     processor = read_json(source.path / "preprocessor_config.json") or read_json(
         source.path / "processor_config.json"

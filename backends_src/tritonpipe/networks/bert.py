@@ -11,8 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from tritonpipe.contract.settings import TextTask
-from tritonpipe.networks.fused import FusedForFewRows, fuse_linears, plain_wins_on_many_rows
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.engines.cuda_graphs import Outputs
+from tritonpipe.networks.engines.onednn import (
+    FusedForFewRows,
+    fuse_linears,
+    plain_wins_on_many_rows,
+)
 from tritonpipe.networks.runtime import Runtime
 
 _BERT_PARTS = {

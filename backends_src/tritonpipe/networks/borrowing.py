@@ -10,7 +10,7 @@ from time import monotonic
 
 from torch import Tensor
 
-from tritonpipe.networks.graphs import Forward, Outputs
+from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs
 
 # Under load there are gaps too, but none this long.
 _QUIET_SECONDS = 0.1

@@ -8,9 +8,9 @@ import torch
 from timm.models import FeatureListNet
 from torch import Tensor, nn
 
+from tritonpipe.networks.engines.cuda_graphs import Outputs
+from tritonpipe.networks.engines.onednn import fuse_linears
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.fused import fuse_linears
-from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.resnet import fuse_bottlenecks
 from tritonpipe.networks.runtime import Runtime
 

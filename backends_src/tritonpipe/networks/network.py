@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tritonpipe.networks.graphs import Forward, Recorder
+from tritonpipe.networks.engines.cuda_graphs import Forward, Recorder
 from tritonpipe.networks.runtime import Runtime
 
 

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from tritonpipe.errors import ModelError, TritonpipeError
 from tritonpipe.models.layouts import Output
-from tritonpipe.models.signature import SIGNATURE, Signature, Trial
-from tritonpipe.models.sources import Kind, Source
+from tritonpipe.models.signature import SIGNATURE, Signature, TrialRun
+from tritonpipe.models.sources import Kind, ModelSource
 from tritonpipe.models.ultralytics import Export, class_names, read_export
 from tritonpipe.networks.canvas import resize
-from tritonpipe.networks.graphs import Outputs
-from tritonpipe.networks.programs import Program, open_program
+from tritonpipe.networks.engines.cuda_graphs import Outputs
+from tritonpipe.networks.exported_models import Program, open_program
 from tritonpipe.vision.framing import Size
 from tritonpipe.vision.sample import sample_picture
 
@@ -98,7 +98,7 @@ def _signature(feed: Feed, export: Export, batch: int, runs: dict[Size, Outputs]
         raise ModelError("it returns no tensors")
     unbatched = tuple(name for name, value in first.items() if value.shape[:1] != (batch,))
     trials = tuple(
-        Trial(tried, tuple(_output(n, v if n in unbatched else v[-1]) for n, v in run.items()))
+        TrialRun(tried, tuple(_output(n, v if n in unbatched else v[-1]) for n, v in run.items()))
         for tried, run in runs.items()
     )
 
@@ -159,7 +159,7 @@ def _agree(together: Outputs, alone: Outputs, unbatched: tuple[str, ...]) -> boo
 def main(kind: str, path: str, origin: str, *sides: str) -> None:
     sizes = [Size(*map(int, pair.split(","))) for pair in sides]
     try:
-        program = open_program(Source(cast(Kind, kind), Path(path)), torch.device("cpu"))
+        program = open_program(ModelSource(cast(Kind, kind), Path(path)), torch.device("cpu"))
         signature = probe(program, sizes, given=origin == "given")
     except TritonpipeError as error:
         sys.exit(str(error))

@@ -5,7 +5,7 @@ from typing import Any
 from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
 
-from tritonpipe.networks.fused import FusedConv
+from tritonpipe.networks.engines.onednn import FusedConv
 
 _PLAIN_LAYERS = (Bottleneck, nn.Conv2d, nn.ReLU, nn.Identity, nn.Sequential)
 

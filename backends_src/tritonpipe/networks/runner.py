@@ -14,10 +14,10 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.scaling import choose_channels, choose_scaling
 from tritonpipe.networks.canvas import compose, fixed_canvases, on_smallest
-from tritonpipe.networks.graphs import Forward, Graphed, Outputs
-from tritonpipe.networks.lanes import ElasticLanes
+from tritonpipe.networks.engines.cuda_graphs import Forward, Graphed, Outputs
 from tritonpipe.networks.memory import in_fitting_parts
 from tritonpipe.networks.network import Network
+from tritonpipe.networks.thread_pool import ElasticLanes
 from tritonpipe.vision.framing import Picture, Placement, Size
 
 # A CPU is kept busy by a few pixels, and more only cost memory and cache misses.

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from tritonpipe.contract.settings import Compute, Precision
-from tritonpipe.networks.fused import can_fuse
+from tritonpipe.networks.engines.onednn import can_fuse
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 

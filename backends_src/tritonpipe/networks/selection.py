@@ -13,7 +13,7 @@ from tritonpipe.networks.finite import require_finite
 from tritonpipe.networks.heads import tf_ssd
 from tritonpipe.networks.heads.candidates import Candidates, Setup
 from tritonpipe.networks.runner import Pass
-from tritonpipe.networks.sifting import Quota, sift_on_device, sift_on_host
+from tritonpipe.networks.top_k import Quota, sift_on_device, sift_on_host
 from tritonpipe.vision.framing import Placement
 from tritonpipe.vision.ssd import Layers
 

@@ -14,11 +14,11 @@ from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import blame
 from tritonpipe.models.texts import TextCard, describe_text_model
-from tritonpipe.networks.graphs import Graphed, Recorder, recorder_for
+from tritonpipe.networks.engines.cuda_graphs import Graphed, Recorder, recorder_for
 from tritonpipe.networks.heap import release_memory
-from tritonpipe.networks.lanes import Lanes
 from tritonpipe.networks.loaders import hub_text
 from tritonpipe.networks.memory import in_fitting_parts
+from tritonpipe.networks.thread_pool import ThreadPool
 from tritonpipe.text.batching import Budget, plan_batches, share_out
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow
@@ -54,7 +54,7 @@ class TextRunner:
         if record and network.pads and not vocabulary_wide:
             self._capture(Graphed(network.body, record))
         on_cores = packs and not record and self.runtime.threads > 1
-        self._lanes = Lanes() if on_cores else None
+        self._lanes = ThreadPool() if on_cores else None
 
     @torch.inference_mode()
     def _capture(self, graphed: Graphed) -> None:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from tritonpipe.contract.settings import Settings
 from tritonpipe.contract.tensors import Tensor
-from tritonpipe.repository.flow import Flow
+from tritonpipe.repository.dataflow import Flow
 from tritonpipe.repository.protobuf import Config, config_text, data_type, pb
 
 _MOST_OUTPUTS_TRIED = 12
@@ -56,7 +56,7 @@ class Scheduling:
 
 
 @dataclass(frozen=True)
-class Step:
+class EnsembleStep:
     """A model in an ensemble. Tensors are wired by name, but for those that are renamed."""
 
     model: Blueprint
@@ -93,7 +93,7 @@ def ensemble(
     about: str,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
-    steps: Sequence[Step],
+    steps: Sequence[EnsembleStep],
     max_items: int,
 ) -> Blueprint:
     config = _config(name, inputs, outputs, max_items)
@@ -137,7 +137,7 @@ def for_any_outputs(model: Blueprint) -> list[Blueprint]:
             wires.update({own: private.get(wire, wire) for own, wire in wires.items()})
     outputs = [replace(tensor, name=private[tensor.name]) for tensor in model.outputs]
     inner = replace(model, config=config, outputs=outputs)
-    step = Step(inner, writes={wire: name for name, wire in private.items()})
+    step = EnsembleStep(inner, writes={wire: name for name, wire in private.items()})
     about = f"Runs all of {inner.name}, whichever outputs are asked for."
     outer = ensemble(model.name, about, model.inputs, model.outputs, [step], config.max_batch_size)
     return [inner, outer]

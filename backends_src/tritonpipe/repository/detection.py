@@ -11,8 +11,8 @@ from tritonpipe.contract.settings import (
     PostprocessSettings,
     PreprocessSettings,
 )
-from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, stage
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import DetectionPipeline
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import copy_function, copy_labels, portable
@@ -22,15 +22,17 @@ _LAYERS_AND_SIZE = (*t.SSD_LAYERS, t.IMAGE_SIZE)
 
 
 def detection_models(
-    name: str, pipeline: DetectionPipeline, folder: Path, fit: Fit
+    name: str, pipeline: DetectionPipeline, folder: Path, placement: StagePlacement
 ) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
-    return _Builder(name, pipeline, folder, fit).models()
+    return _Builder(name, pipeline, folder, placement).models()
 
 
 class _Builder:
-    def __init__(self, name: str, pipeline: DetectionPipeline, folder: Path, fit: Fit) -> None:
-        self._name, self._folder, self._fit = name, folder, fit
+    def __init__(
+        self, name: str, pipeline: DetectionPipeline, folder: Path, placement: StagePlacement
+    ) -> None:
+        self._name, self._folder, self._placement = name, folder, placement
         self._labels = copy_labels(pipeline.labels, folder)
         self._pipeline = pipeline.model_copy(
             update={
@@ -48,7 +50,7 @@ class _Builder:
         )
         stages = [preprocess, detector, postprocess]
         custom = custom_steps(
-            name, self._pipeline, [t.IMAGE], t.DETECTION_RESULTS, self._folder, self._fit
+            name, self._pipeline, [t.IMAGE], t.DETECTION_RESULTS, self._folder, self._placement
         )
         return [
             *custom.before,
@@ -73,7 +75,7 @@ class _Builder:
             [tensor.as_optional() for tensor in forms],
             t.PREPROCESSED,
             PreprocessSettings.taken_from(self._pipeline),
-            self._fit.decoding(self._pipeline),
+            self._placement.decoding(self._pipeline),
         )
 
     def _detector(self) -> Blueprint:
@@ -81,7 +83,9 @@ class _Builder:
         thresholds = [pipeline.score_threshold, *pipeline.class_thresholds.values()]
         if pipeline.fastdeploy:
             thresholds.append(_FASTDEPLOY_THRESHOLD)
-        if not self._fit.final:  # Leaves room to lower one of those without loading the network.
+        if (
+            not self._placement.final
+        ):  # Leaves room to lower one of those without loading the network.
             thresholds.append(DetectorSettings.model_fields["candidate_threshold"].default)
         return stage(
             f"{self._name}_detector",
@@ -90,7 +94,7 @@ class _Builder:
             t.PREPROCESSED,
             t.SSD_LAYERS,
             DetectorSettings.taken_from(pipeline, candidate_threshold=min(thresholds)),
-            self._fit.network(pipeline),
+            self._placement.network(pipeline),
             self._labels.files,
         )
 
@@ -102,7 +106,7 @@ class _Builder:
             _LAYERS_AND_SIZE,
             t.DETECTION_RESULTS,
             PostprocessSettings.taken_from(self._pipeline),
-            self._fit.light(self._pipeline),
+            self._placement.light(self._pipeline),
             self._labels.files,
         )
 
@@ -118,7 +122,7 @@ class _Builder:
             t.PREPROCESSED,
             raw,
             DetectorNetwork.taken_from(pipeline, labels=None),
-            self._fit.network(pipeline),
+            self._placement.network(pipeline),
         )
         parser = stage(
             f"{name}_parser",
@@ -127,13 +131,13 @@ class _Builder:
             [*raw, t.IMAGE_SIZE],
             t.SSD_LAYERS,
             ParserSettings.taken_from(pipeline, parser=code.setting),
-            self._fit.light(pipeline),
+            self._placement.light(pipeline),
             code.files,
         )
         # The network's names may well be those of the four layers.
         wires = {tensor.name: f"raw_{tensor.name}" for tensor in raw}
-        parse = [Step(network, writes=wires), Step(parser, reads=wires)]
-        run = [Step(preprocess), Step(network)]
+        parse = [EnsembleStep(network, writes=wires), EnsembleStep(parser, reads=wires)]
+        run = [EnsembleStep(preprocess), EnsembleStep(network)]
         return [
             network,
             parser,
@@ -160,12 +164,12 @@ class _Builder:
             [t.YOLOV5_RESULT, t.PPDET_RESULT],
             PostprocessSettings.taken_from(pipeline, score_threshold=_FASTDEPLOY_THRESHOLD),
             # Only a model that Triton does not batch can give ppdet's flat list.
-            replace(self._fit.light(pipeline), max_items=0),
+            replace(self._placement.light(pipeline), max_items=0),
             self._labels.files,
         )
         pixels = t.PIXELS_BGR if pipeline.fastdeploy_channels == "bgr" else t.PIXELS
-        decode = Step(preprocess, reads={pixels.name: t.FASTDEPLOY_INPUT.name})
-        steps = [decode, Step(detector), Step(results)]
+        decode = EnsembleStep(preprocess, reads={pixels.name: t.FASTDEPLOY_INPUT.name})
+        steps = [decode, EnsembleStep(detector), EnsembleStep(results)]
         interfaces = [("yolov5", t.YOLOV5_RESULT, pipeline.max_items), ("ppdet", t.PPDET_RESULT, 0)]
         if names[0] == "ppdet" or names[1:] == ("yolov5",):
             interfaces.reverse()

@@ -7,7 +7,7 @@ from typing import Any
 
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError
-from tritonpipe.repository.flow import Flow
+from tritonpipe.repository.dataflow import Flow
 from tritonpipe.repository.protobuf import datatype_name, pb
 from tritonpipe.repository.reading import StoredModel, with_members
 

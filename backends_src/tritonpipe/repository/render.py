@@ -2,21 +2,23 @@
 
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
-from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, for_any_outputs
+from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, for_any_outputs
 from tritonpipe.repository.detection import detection_models
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import CombinedPipeline, DetectionPipeline, Spec
 from tritonpipe.repository.text import text_models
 
-_ANY_MACHINE = Fit()
+_ANY_MACHINE = StagePlacement()
 
 
-def render(spec: Spec, fit: Fit = _ANY_MACHINE) -> dict[str, bytes]:
+def render(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> dict[str, bytes]:
     """Every file, by its path from the repository's root. The same spec gives the same bytes."""
-    return {path: data for model in blueprints(spec, fit) for path, data in model.files().items()}
+    return {
+        path: data for model in blueprints(spec, placement) for path, data in model.files().items()
+    }
 
 
-def blueprints(spec: Spec, fit: Fit = _ANY_MACHINE) -> list[Blueprint]:
+def blueprints(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> list[Blueprint]:
     models: dict[str, Blueprint] = {}
     members: dict[str, Blueprint] = {}
     combined_last = sorted(spec.pipelines.items(), key=lambda p: isinstance(p[1], CombinedPipeline))
@@ -25,9 +27,9 @@ def blueprints(spec: Spec, fit: Fit = _ANY_MACHINE) -> list[Blueprint]:
             if isinstance(pipeline, CombinedPipeline):
                 built = [_combined(name, pipeline, members)]
             elif isinstance(pipeline, DetectionPipeline):
-                built = detection_models(name, pipeline, spec.folder, fit)
+                built = detection_models(name, pipeline, spec.folder, placement)
             else:
-                built = text_models(name, pipeline, spec.folder, fit)
+                built = text_models(name, pipeline, spec.folder, placement)
             built = [m for b in built for m in (for_any_outputs(b) if b.is_ensemble else [b])]
             members[name] = built[-1]
             for model in built:
@@ -54,6 +56,6 @@ def _combined(name: str, pipeline: CombinedPipeline, known: dict[str, Blueprint]
         f"Runs {' and '.join(pipeline.combine)} side by side.",
         [tensor for member in members for tensor in member.inputs],
         [tensor for member in members for tensor in member.outputs],
-        [Step(member) for member in members],
+        [EnsembleStep(member) for member in members],
         min(member.config.max_batch_size for member in members),
     )

@@ -139,7 +139,7 @@ _STEP = BeforeValidator(_short_for("function"), json_schema_input_type=CustomSte
 CustomSteps = Annotated[tuple[Annotated[CustomStep, _STEP], ...], Listed]
 
 
-class Serving(Settings):
+class PipelineSettings(Settings):
     device: Device = "auto"
     """Where the network runs; auto takes every GPU, or else the CPU."""
     instances: Count = 1
@@ -152,7 +152,7 @@ class Serving(Settings):
     """Your own steps, to run on the results."""
 
 
-class DetectionPipeline(Serving, PreprocessSettings, PostprocessSettings, DetectorNetwork):
+class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSettings, DetectorNetwork):
     task: Annotated[Literal["detection"], AnyCase]
     """Finds objects in pictures."""
     max_items: Count = 64
@@ -179,7 +179,7 @@ class DetectionPipeline(Serving, PreprocessSettings, PostprocessSettings, Detect
         return self
 
 
-class TextPipeline(Serving, TokenizerSettings, ClassifierSettings):
+class TextPipeline(PipelineSettings, TokenizerSettings, ClassifierSettings):
     task: Annotated[TextTask, AnyCase]
     """What the model does with a text."""
     max_items: Count = 256

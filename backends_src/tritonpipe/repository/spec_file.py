@@ -35,7 +35,7 @@ def find_spec(path: Path | None) -> Spec:
 
 
 def load_spec(path: Path) -> Spec:
-    reader = _Reader(YamlFile(path))
+    reader = _SpecReader(YamlFile(path))
     pipelines = reader.pipelines()
     if reader.problems:
         raise ConfigError("\n".join(reader.problems))
@@ -43,7 +43,7 @@ def load_spec(path: Path) -> Spec:
     return Spec(pipelines, path.absolute().parent, places)
 
 
-class _Reader:
+class _SpecReader:
     def __init__(self, file: YamlFile) -> None:
         self.file = file
         self.problems: list[str] = []

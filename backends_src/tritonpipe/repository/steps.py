@@ -8,8 +8,8 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.settings import StepSettings
 from tritonpipe.contract.values import quoted, unknown
 from tritonpipe.errors import ConfigError, blame
-from tritonpipe.repository.blueprint import Blueprint, Step, ensemble, stage
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, stage
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import CustomStep, DetectionPipeline, StepOutput, TextPipeline
 from tritonpipe.repository.user_files import copy_function, parameter_names
 
@@ -47,7 +47,7 @@ def custom_steps(
     inputs: Sequence[t.Tensor],
     results: Sequence[t.Tensor],
     folder: Path,
-    fit: Fit,
+    placement: StagePlacement,
 ) -> CustomSteps:
     added: list[t.Tensor] = []
 
@@ -79,7 +79,7 @@ def custom_steps(
             _carriers(reads),
             list(dict.fromkeys([*writes, *forms])),
             settings,
-            replace(fit.light(pipeline), instances=step.instances),
+            replace(placement.light(pipeline), instances=step.instances),
             code.files,
         )
 
@@ -128,7 +128,7 @@ def _carriers(reads: Sequence[t.Tensor]) -> list[t.Tensor]:
     return list(dict.fromkeys(inputs))
 
 
-def _in_sequence(models: Sequence[Blueprint], inputs: Sequence[t.Tensor]) -> list[Step]:
+def _in_sequence(models: Sequence[Blueprint], inputs: Sequence[t.Tensor]) -> list[EnsembleStep]:
     """Each model reads the latest tensor of a name. Triton lets only one of them bear it."""
     latest = {tensor.name: tensor.name for tensor in inputs}
     last_writer = {tensor.name: model for model in models for tensor in model.outputs}
@@ -142,6 +142,6 @@ def _in_sequence(models: Sequence[Blueprint], inputs: Sequence[t.Tensor]) -> lis
             name: name if last_writer.get(name) is model else f"{model.name}.{name}"
             for name in (tensor.name for tensor in model.outputs)
         }
-        steps.append(Step(model, reads, writes))
+        steps.append(EnsembleStep(model, reads, writes))
         latest |= {name: wire for name, wire in writes.items() if name not in other_form}
     return steps

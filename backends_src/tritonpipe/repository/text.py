@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import ClassifierSettings, Model, TextTask, TokenizerSettings
+from tritonpipe.contract.settings import (
+    ClassifierSettings,
+    ModelSettings,
+    TextTask,
+    TokenizerSettings,
+)
 from tritonpipe.repository.blueprint import Blueprint, stage
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import TextPipeline
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import portable
@@ -41,7 +46,9 @@ _TASKS: dict[TextTask, _Task] = {
 }
 
 
-def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> list[Blueprint]:
+def text_models(
+    name: str, pipeline: TextPipeline, folder: Path, placement: StagePlacement
+) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
     task = _TASKS[pipeline.task]
@@ -54,7 +61,7 @@ def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> li
             t.TEXTS,
             [*_TOKENS, *marks, t.TRUNCATED],
             TokenizerSettings.taken_from(pipeline),
-            fit.light(pipeline),
+            placement.light(pipeline),
         ),
         stage(
             f"{name}_classifier",
@@ -63,7 +70,7 @@ def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> li
             [*_TOKENS, t.POSITION_IDS, *task.marks[:1]],
             task.network_outputs,
             ClassifierSettings.taken_from(pipeline),
-            fit.network(pipeline),
+            placement.network(pipeline),
         ),
         stage(
             f"{name}_{task.answers}",
@@ -71,10 +78,10 @@ def text_models(name: str, pipeline: TextPipeline, folder: Path, fit: Fit) -> li
             task.answers,
             [*task.last_inputs, *marks, t.TRUNCATED],
             task.results,
-            Model.taken_from(pipeline),
-            fit.light(pipeline),
+            ModelSettings.taken_from(pipeline),
+            placement.light(pipeline),
         ),
     ]
-    custom = custom_steps(name, pipeline, t.TEXTS, task.results, folder, fit)
+    custom = custom_steps(name, pipeline, t.TEXTS, task.results, folder, placement)
     whole = custom.around(stages, name, f"Texts to {task.answers}.", t.TEXTS, pipeline.max_items)
     return [*custom.before, *stages, *custom.after, whole]

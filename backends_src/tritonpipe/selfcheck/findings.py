@@ -12,7 +12,7 @@ _COMPARED = 10
 _SURE = 0.9
 
 
-class Finding(NamedTuple):
+class ScoredItem(NamedTuple):
     """A detection, a label, an entity, or a word for a mask."""
 
     name: str
@@ -21,24 +21,24 @@ class Finding(NamedTuple):
     """x1, y1, x2, y2, as fractions of the picture."""
 
 
-def read_findings(answer: str) -> list[Finding]:
+def read_findings(answer: str) -> list[ScoredItem]:
     """From a pipeline's `DETECTIONS` or `RESULT`."""
     if "detections" in json.loads(answer):
         found = Detections.from_json(answer)
         sides = (found.width, found.height) * 2
         return [
-            Finding(str(d.class_id), d.score, tuple(map(lambda a, b: a / b, d.box, sides)))
+            ScoredItem(str(d.class_id), d.score, tuple(map(lambda a, b: a / b, d.box, sides)))
             for d in found.detections
         ]
     result = text_result(answer)
     if isinstance(result, Classification):
-        return [Finding(label.label, label.score) for label in result.labels]
+        return [ScoredItem(label.label, label.score) for label in result.labels]
     if isinstance(result, Entities):
-        return [Finding(f"{e.label} {e.start}:{e.end}", e.score) for e in result.entities]
-    return [Finding(str(filler.token_id), filler.score) for filler in result.masks[0]]
+        return [ScoredItem(f"{e.label} {e.start}:{e.end}", e.score) for e in result.entities]
+    return [ScoredItem(str(filler.token_id), filler.score) for filler in result.masks[0]]
 
 
-def difference(first: list[Finding], second: list[Finding]) -> float:
+def difference(first: list[ScoredItem], second: list[ScoredItem]) -> float:
     """How far a score or a box's edge is from its counterpart in the other answer.
 
     The best finding, and every sure one, must have a counterpart by name and score. Otherwise the
@@ -48,14 +48,14 @@ def difference(first: list[Finding], second: list[Finding]) -> float:
     return max(_one_way(first, second), _one_way(second, first))
 
 
-def _one_way(findings: list[Finding], others: list[Finding]) -> float:
+def _one_way(findings: list[ScoredItem], others: list[ScoredItem]) -> float:
     best = sorted(findings, key=lambda finding: -finding.score)[:_COMPARED]
     typical = median([_to_nearest(finding, others, boxes=True) for finding in best] or [0])
     needed = [finding for finding in best if finding is best[0] or finding.score >= _SURE]
     return max([typical, *(_to_nearest(finding, others, boxes=False) for finding in needed)])
 
 
-def _to_nearest(finding: Finding, others: list[Finding], *, boxes: bool) -> float:
+def _to_nearest(finding: ScoredItem, others: list[ScoredItem], *, boxes: bool) -> float:
     # A finding with no counterpart is as far off as its score is from being left out.
     gaps = [finding.score - SCORE_THRESHOLD * bool(finding.box)]
     for other in others:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tritonpipe.client.bench.load import Timing
+from tritonpipe.bench.load import Timing
 from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
 

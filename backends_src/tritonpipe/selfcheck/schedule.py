@@ -16,8 +16,8 @@ from tritonpipe.networks.device import torch_cuda_problem
 from tritonpipe.selfcheck import plain_ensemble
 from tritonpipe.selfcheck.trial import Outcome, Trial
 from tritonpipe.server.addresses import Addresses
-from tritonpipe.server.leftovers import scratch_folder
-from tritonpipe.server.serving import Serving, serve_repository
+from tritonpipe.server.serving import ServeOptions, serve_repository
+from tritonpipe.server.temp_files import scratch_folder
 
 _BYTES_PER_SERVER = 8 * 2**30
 
@@ -42,7 +42,7 @@ def selfcheck(
 @contextmanager
 def _plain_server(repository: Path) -> Iterator[Addresses]:
     plain_ensemble.write_repository(repository)
-    with serve_repository(repository, Serving(hang_after=0)) as triton:
+    with serve_repository(repository, ServeOptions(hang_after=0)) as triton:
         yield triton.addresses
         triton.kill()
 

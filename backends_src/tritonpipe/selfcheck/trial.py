@@ -15,7 +15,7 @@ from tritonpipe.selfcheck.findings import difference, read_findings
 from tritonpipe.selfcheck.load import Load, http_request
 from tritonpipe.selfcheck.specimens import SPECIMENS
 from tritonpipe.server.addresses import Addresses
-from tritonpipe.server.serving import Serving, serve_spec
+from tritonpipe.server.serving import ServeOptions, serve_spec
 
 TOLERANCE = 0.03
 """Of a score, or of a box's edge as a fraction of the picture."""
@@ -73,7 +73,7 @@ class Trial:
             raise ModelError("plain torch finds nothing in any input, so nothing can be compared")
 
     def start(self) -> None:
-        serving = Serving(only=[self._name], show=self._read_log)
+        serving = ServeOptions(only=[self._name], show=self._read_log)
         spec = load_spec(self._folder / DEFAULT_NAME)
         self._triton = self._server.enter_context(serve_spec(spec, serving))
         self._server.callback(self._triton.kill)

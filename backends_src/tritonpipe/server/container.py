@@ -11,14 +11,14 @@ from typing import Any
 
 import urllib3
 
-from tritonpipe.contract import image
+from tritonpipe.contract import container_image
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.mounts import weight_mounts
 
 _WEIGHTS_VOLUME = "tritonpipe_weights"  # Compose's too, so that weights are downloaded once.
-_PASSED_ON = (image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
+_PASSED_ON = (container_image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
 
 
 class Container:
@@ -30,7 +30,7 @@ class Container:
         self._reader.start()
 
     def check_alive(self) -> None:
-        from tritonpipe.server.engine import engine_errors
+        from tritonpipe.server.docker_engine import engine_errors
 
         with engine_errors("find the container"):
             self._running.reload()
@@ -45,7 +45,7 @@ class Container:
         while True:
             self.check_alive()
             with suppress(urllib3.exceptions.HTTPError):
-                url = self.addresses.http_url + image.READY_ROUTE
+                url = self.addresses.http_url + container_image.READY_ROUTE
                 if urllib3.request("GET", url, retries=False, timeout=2).status == 200:
                     return
             time.sleep(0.2)
@@ -79,7 +79,7 @@ def serve_container(
     show: Callable[[str], None],
 ) -> Iterator[Container]:
     """A ready server. On the way out, open requests finish, unless that is interrupted too."""
-    from tritonpipe.server.engine import docker_engine, engine_errors, provide_image
+    from tritonpipe.server.docker_engine import docker_engine, engine_errors, provide_image
 
     with docker_engine() as engine:
         addresses.reserved()  # A port that is taken should not come to light after a long build.
@@ -102,7 +102,7 @@ def serve_container(
                 yield container
             finally:
                 with suppress(OSError):  # The removal reports an engine that is gone.
-                    created.stop(timeout=image.STOP_SECONDS)
+                    created.stop(timeout=container_image.STOP_SECONDS)
                     container.finish_log()
         finally:
             with engine_errors(f"remove the container {created.name}"):
@@ -122,15 +122,21 @@ def _listening(addresses: Addresses) -> dict[str, Any]:
     ports = {"http": addresses.http, "grpc": addresses.grpc, "metrics": addresses.metrics}
     return {
         "name": f"tritonpipe-{addresses.host}-{addresses.http}",
-        "command": [*image.serve_arguments(), *(f"--{k}-port={v}" for k, v in ports.items())],
+        "command": [
+            *container_image.serve_arguments(),
+            *(f"--{k}-port={v}" for k, v in ports.items()),
+        ],
         "ports": {f"{port}/tcp": (addresses.host, port) for port in ports.values()},
     }
 
 
 def _mounts(repository: Path, models_root: Path) -> list[dict[str, Any]]:
-    binds = {image.REPOSITORY_PATH: repository.resolve(), **weight_mounts(repository, models_root)}
+    binds = {
+        container_image.REPOSITORY_PATH: repository.resolve(),
+        **weight_mounts(repository, models_root),
+    }
     return [
-        {"Type": "volume", "Source": _WEIGHTS_VOLUME, "Target": image.CACHE_PATH},
+        {"Type": "volume", "Source": _WEIGHTS_VOLUME, "Target": container_image.CACHE_PATH},
         *(
             {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True}
             for target, source in binds.items()
@@ -147,7 +153,7 @@ def _resources(gpu: bool) -> dict[str, Any]:
     # As NVIDIA advises. Only CUDA needs locked memory, and a rootless engine may refuse to give it.
     limits = {"stack": 64 * 2**20} | ({"memlock": -1} if gpu else {})
     return {
-        "shm_size": f"{image.SHARED_MEMORY_GIB}g",
+        "shm_size": f"{container_image.SHARED_MEMORY_GIB}g",
         "ulimits": [{"name": name, "soft": n, "hard": n} for name, n in limits.items()],
         "device_requests": [{"count": -1, "capabilities": [["gpu"]]}] if gpu else None,
     }

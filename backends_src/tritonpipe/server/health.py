@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tritonpipe.contract.activity import current_batch
 from tritonpipe.server.control import Control, Queues
 from tritonpipe.server.process import Run, how_it_ended
-from tritonpipe.server.stubs import State, Stub, find_stubs, state_of, waits_in_model
+from tritonpipe.server.stub_processes import State, Stub, find_stubs, state_of, waits_in_model
 
 TRITON = "Triton"
 # Work that is using the CPU may be a large batch, so it is given this many times as long.

@@ -14,7 +14,7 @@ from typing import ClassVar
 
 from tritonpipe.contract.settings import Limits
 from tritonpipe.errors import ConfigError
-from tritonpipe.server.stubs import STUB_PROGRAM
+from tritonpipe.server.stub_processes import STUB_PROGRAM
 
 HOME_VARIABLE = "TRITONPIPE_TRITON"
 _BODY_LIMIT = "--http-max-input-size"

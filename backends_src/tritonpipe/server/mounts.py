@@ -5,8 +5,8 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from tritonpipe.contract.image import MODELS_PATH
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.container_image import MODELS_PATH
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.models.sources import ROOT_VARIABLE, is_local
 from tritonpipe.repository.reading import read_repository
 
@@ -28,7 +28,7 @@ def weight_mounts(repository: Path, root: Path) -> dict[str, Path]:
 def _local_names(repository: Path, root: Path) -> Iterator[str]:
     for model in read_repository(repository).values():
         settings = model.settings()
-        if isinstance(settings, Model) and is_local(settings.model, root):
+        if isinstance(settings, ModelSettings) and is_local(settings.model, root):
             yield settings.model
         if weights := getattr(settings, "weights", None):
             yield weights

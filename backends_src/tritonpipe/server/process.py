@@ -14,9 +14,9 @@ from tritonpipe.contract.activity import ACTIVITY_VARIABLE
 from tritonpipe.models.sources import ROOT_VARIABLE
 from tritonpipe.server.installation import Installation
 from tritonpipe.server.launch import Launch
-from tritonpipe.server.leftovers import SHARED_MEMORY, claim, scratch_folder
 from tritonpipe.server.log import Log
-from tritonpipe.server.stubs import all_states
+from tritonpipe.server.stub_processes import all_states
+from tritonpipe.server.temp_files import SHARED_MEMORY, claim, scratch_folder
 
 # Its input closes when we end, however we end. It then kills its group: Triton and the stages.
 _GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")

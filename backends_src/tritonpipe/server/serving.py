@@ -8,25 +8,25 @@ from pathlib import Path
 from tritonpipe.contract.keys import clean_key
 from tritonpipe.machine import has_gpu
 from tritonpipe.models.sources import models_root
-from tritonpipe.repository.fit import Fit
+from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.reading import StoredModel
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec import Spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS, Addresses
 from tritonpipe.server.container import Container, serve_container
-from tritonpipe.server.editions import Source
+from tritonpipe.server.hot_reload import without_stand_ins
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import HANG_SECONDS, Launch
-from tritonpipe.server.leftovers import scratch_folder
 from tritonpipe.server.preflight import check_first, needs_completing, preflight
+from tritonpipe.server.snapshots import WatchedSource
 from tritonpipe.server.supervisor import Triton, supervised_triton
-from tritonpipe.server.switching import without_stand_ins
+from tritonpipe.server.temp_files import scratch_folder
 from tritonpipe.server.watching import Watcher
 
 
 @dataclass(frozen=True)
-class Serving:
+class ServeOptions:
     addresses: Addresses = ANY_FREE_PORTS
     device: str | None = None
     only: Sequence[str] = ()
@@ -42,12 +42,12 @@ def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
     """The spec's repository, fitted to this machine, in a temporary folder."""
     with scratch_folder() as scratch:
         repository = scratch / "model_repository"
-        write(render(spec, Fit.here(device, final=True)), repository)
+        write(render(spec, StagePlacement.here(device, final=True)), repository)
         yield repository
 
 
 @contextmanager
-def serve_spec(spec: Spec, serving: Serving) -> Iterator[Triton]:
+def serve_spec(spec: Spec, serving: ServeOptions) -> Iterator[Triton]:
     with (
         runtime_copy(spec, serving.device) as repository,
         _serve(repository, models_root(default=spec.folder), serving) as triton,
@@ -56,7 +56,7 @@ def serve_spec(spec: Spec, serving: Serving) -> Iterator[Triton]:
 
 
 @contextmanager
-def serve_repository(repository: Path, serving: Serving) -> Iterator[Triton]:
+def serve_repository(repository: Path, serving: ServeOptions) -> Iterator[Triton]:
     """Serve a folder as it is. Local weights are named from the folder that holds it."""
     root = models_root(default=repository.resolve().parent)
     with _serve(repository, root, serving) as triton:
@@ -64,7 +64,7 @@ def serve_repository(repository: Path, serving: Serving) -> Iterator[Triton]:
 
 
 @contextmanager
-def serve_watching(source: Source, serving: Serving) -> Iterator[Triton]:
+def serve_watching(source: WatchedSource, serving: ServeOptions) -> Iterator[Triton]:
     """Serve all of a source's models, and reload those that an edit changes."""
     _check_host(serving)
     show = serving.show
@@ -80,7 +80,7 @@ def serve_watching(source: Source, serving: Serving) -> Iterator[Triton]:
 
 
 @contextmanager
-def serve_in_docker(source: Spec | Path, serving: Serving) -> Iterator[Container]:
+def serve_in_docker(source: Spec | Path, serving: ServeOptions) -> Iterator[Container]:
     """Serve a spec or a repository from our image, which fetches weights into its own volume."""
     device = serving.device or "auto"
     with ExitStack() as stack:
@@ -103,14 +103,14 @@ def serve_in_docker(source: Spec | Path, serving: Serving) -> Iterator[Container
 
 
 @contextmanager
-def _serve(repository: Path, root: Path, serving: Serving) -> Iterator[Triton]:
+def _serve(repository: Path, root: Path, serving: ServeOptions) -> Iterator[Triton]:
     _check_host(serving)
     models = preflight(repository, root, serving.show, serving.only)
     with supervised_triton(_launch(repository, models, root, serving), serving.show) as triton:
         yield triton
 
 
-def _check_host(serving: Serving) -> None:
+def _check_host(serving: ServeOptions) -> None:
     """These take no time, so they should not fail after a long download."""
     installation = find_installation()
     if serving.addresses.reserved().loopback:
@@ -127,7 +127,7 @@ def _check_host(serving: Serving) -> None:
 
 
 def _launch(
-    repository: Path, models: Sequence[StoredModel], root: Path, serving: Serving
+    repository: Path, models: Sequence[StoredModel], root: Path, serving: ServeOptions
 ) -> Launch:
     return Launch(
         repository,

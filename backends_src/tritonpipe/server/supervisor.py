@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from tritonpipe.errors import ServerError
 from tritonpipe.server.control import Control
-from tritonpipe.server.draining import drain
+from tritonpipe.server.graceful_stop import drain
 from tritonpipe.server.health import Fault, Health
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import Launch

@@ -7,16 +7,23 @@ from itertools import count
 from pathlib import Path
 
 from tritonpipe.errors import ConfigError, TritonpipeError, Unavailable
-from tritonpipe.server.editions import Edition, Source, Stamp, copy_tree, fingerprint, stamp
+from tritonpipe.server.hot_reload import HotReload, without_stand_ins
 from tritonpipe.server.preflight import needs_completing, preflight
+from tritonpipe.server.snapshots import (
+    Snapshot,
+    Stamp,
+    WatchedSource,
+    copy_tree,
+    fingerprint,
+    stamp,
+)
 from tritonpipe.server.supervisor import Triton
-from tritonpipe.server.switching import Switch, without_stand_ins
 
 _LOOK_SECONDS = 0.3
 
 
 class Watcher:
-    def __init__(self, source: Source, scratch: Path, show: Callable[[str], None]) -> None:
+    def __init__(self, source: WatchedSource, scratch: Path, show: Callable[[str], None]) -> None:
         self._source, self._show = source, show
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -74,7 +81,7 @@ class Watcher:
                         f"{model.name}: its config is left for Triton to complete; "
                         "write it out in full, or start serve again"
                     )
-            switch = Switch(triton, self.live, self.edition, edition)
+            switch = HotReload(triton, self.live, self.edition, edition)
             if switch.changed or switch.removed:
                 with triton.reloading(superseded=lambda: self._stamps() != self._seen):
                     switch.apply()
@@ -85,14 +92,14 @@ class Watcher:
         lines = [f"{verb} {', '.join(names)}." for verb, names in news.items() if names]
         self._show(" ".join(lines) or "No model has changed.")
 
-    def _next_edition(self) -> Edition:
+    def _next_edition(self) -> Snapshot:
         source, folder = self._source, next(self._folders)
         try:
             source.write(folder)
             found = preflight(folder, source.root, lambda line: self._show(self._own(line, folder)))
             models = {model.name: model for model in found}
             prints = {name: fingerprint(model, source.root) for name, model in models.items()}
-            return Edition(folder, models, prints)
+            return Snapshot(folder, models, prints)
         except (TritonpipeError, OSError) as error:
             shutil.rmtree(folder, ignore_errors=True)
             raise ConfigError(self._own(str(error), folder)) from error

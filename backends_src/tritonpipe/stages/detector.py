@@ -14,7 +14,7 @@ from tritonpipe.stages.rows import pack_layers, unpack_pictures
 from tritonpipe.stages.sample_check import check_on_sample
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 from tritonpipe.vision.framing import Picture
-from tritonpipe.vision.labels import Labels
+from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Layers
 
 if TYPE_CHECKING:
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Job:
+class DetectorJob:
     pictures: list[Picture]
     threshold: float
 
 
-class Detector(Stage[Job]):
+class Detector(Stage[DetectorJob]):
     def __init__(self, context: Context) -> None:
         from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.heap import release_memory
@@ -44,15 +44,17 @@ class Detector(Stage[Job]):
         self._runner = load_runner(card, settings, context.models_root, device)
         self._head = Head(card, len(labels) if labels else None, settings.max_candidates)
         with blame(settings.model):
-            check_on_sample(self._runner, self._head, Labels(labels))
+            check_on_sample(self._runner, self._head, LabelMap(labels))
         release_memory()
         log.info("%s, %s", card, self._runner)
 
-    def prepare(self, request: Request) -> Job:
+    def prepare(self, request: Request) -> DetectorJob:
         asked = DetectionOptions.read(request.parameters).score_threshold
-        return Job(list(unpack_pictures(request)), self._threshold if asked is None else asked)
+        return DetectorJob(
+            list(unpack_pictures(request)), self._threshold if asked is None else asked
+        )
 
-    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+    def run(self, jobs: Sequence[DetectorJob]) -> list[Reply]:
         pictures = [picture for job in jobs for picture in job.pictures]
         thresholds = [job.threshold for job in jobs for _ in job.pictures]
 

@@ -2,7 +2,7 @@
 
 from tritonpipe.contract import results
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
@@ -12,7 +12,9 @@ from tritonpipe.text.scores import check_finite_input, softmax
 
 class Entities(SimpleStage):
     def __init__(self, context: Context) -> None:
-        card = describe_text_model(Model.from_parameters(context.parameters), context.models_root)
+        card = describe_text_model(
+            ModelSettings.from_parameters(context.parameters), context.models_root
+        )
         self._tags = card.labels
 
     def answer(self, request: Request) -> Reply:

@@ -2,7 +2,7 @@
 
 from tritonpipe.contract import results
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
@@ -12,7 +12,9 @@ from tritonpipe.text.tokenizing import TextTokenizer
 
 class Fillers(SimpleStage):
     def __init__(self, context: Context) -> None:
-        card = describe_text_model(Model.from_parameters(context.parameters), context.models_root)
+        card = describe_text_model(
+            ModelSettings.from_parameters(context.parameters), context.models_root
+        )
         self._tokenizer = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
 
     def answer(self, request: Request) -> Reply:

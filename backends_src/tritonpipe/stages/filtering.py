@@ -9,7 +9,7 @@ from tritonpipe.errors import blame
 from tritonpipe.models.detectors import describe_detector, label_names
 from tritonpipe.stages.rows import image_sizes, unpack_layers
 from tritonpipe.stages.stage import Context, Request
-from tritonpipe.vision.labels import Labels
+from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Found, Rule, parse
 
 
@@ -17,7 +17,7 @@ class Filter:
     def __init__(self, context: Context) -> None:
         settings = PostprocessSettings.from_parameters(context.parameters)
         card = describe_detector(settings, context.models_root)
-        self.labels = Labels(label_names(settings, card, context.folder))
+        self.labels = LabelMap(label_names(settings, card, context.folder))
         with blame("class_thresholds"):
             by_class = {
                 class_id: threshold

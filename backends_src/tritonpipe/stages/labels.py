@@ -4,7 +4,7 @@ import numpy as np
 
 from tritonpipe.contract.options import TextOptions
 from tritonpipe.contract.results import Classification, to_json
-from tritonpipe.contract.settings import Model
+from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.contract.tensors import LABEL, PREDICTIONS, RESULT, SCORE, TRUNCATED
 from tritonpipe.errors import InvalidInput
 from tritonpipe.models.texts import describe_text_model
@@ -15,7 +15,9 @@ from tritonpipe.text.scores import ACTIVATIONS, best_labels, check_finite_input
 
 class Labels(SimpleStage):
     def __init__(self, context: Context) -> None:
-        card = describe_text_model(Model.from_parameters(context.parameters), context.models_root)
+        card = describe_text_model(
+            ModelSettings.from_parameters(context.parameters), context.models_root
+        )
         self._names = card.labels
         self._scores = ACTIVATIONS[card.activation]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tritonpipe.errors import ModelError, blame
 from tritonpipe.vision.framing import Size
-from tritonpipe.vision.labels import Labels
+from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.sample import sample_picture
 from tritonpipe.vision.ssd import Layers, Rule, parse
 
@@ -23,7 +23,7 @@ _FOUND_SIDE = 0.05
 log = logging.getLogger(__name__)
 
 
-def check_on_sample(runner: "Runner", head: "Head", labels: Labels) -> None:
+def check_on_sample(runner: "Runner", head: "Head", labels: LabelMap) -> None:
     """Stops on output that can't be right, and warns of output that is unlikely to be."""
     picture = sample_picture()
     [done] = runner.run([picture])
@@ -42,7 +42,7 @@ def check_on_sample(runner: "Runner", head: "Head", labels: Labels) -> None:
         _expect_the_person(layers, picture.source, labels)
 
 
-def _expect_the_person(layers: Layers, size: Size, labels: Labels) -> None:
+def _expect_the_person(layers: Layers, size: Size, labels: LabelMap) -> None:
     side = min(size) * _FOUND_SIDE
     rule = Rule(
         len(labels), _FOUND_SCORE, 1, len(layers.scores) + 1, min_width=side, min_height=side

@@ -20,7 +20,7 @@ from tritonpipe.stages.stage import Context, Reply, Request, Stage
 
 
 @dataclass(frozen=True)
-class Job:
+class StepJob:
     request: Request
     items: Sequence[list[Any]] = ()
     """Each item's arguments, for a function that takes lists."""
@@ -28,7 +28,7 @@ class Job:
     """Any other has been called by now, so that one request's failure repeats no other's work."""
 
 
-class Step(Stage[Job]):
+class Step(Stage[StepJob]):
     def __init__(self, context: Context) -> None:
         settings = StepSettings.from_parameters(context.parameters)
         self._function = load_function(settings.function, context.folder)
@@ -42,14 +42,14 @@ class Step(Stage[Job]):
             self._arguments = Arguments(settings, kinds, context.inputs)
             self._returns = Returns(settings.outputs, context.outputs)
 
-    def prepare(self, request: Request) -> Job:
+    def prepare(self, request: Request) -> StepJob:
         items = self._arguments(request)
         if self._batched:
-            return Job(request, list(items))
+            return StepJob(request, list(items))
         results = (self._call(item, f"item {index}: ") for index, item in enumerate(items))
-        return Job(request, reply=self._reply(request, results))
+        return StepJob(request, reply=self._reply(request, results))
 
-    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+    def run(self, jobs: Sequence[StepJob]) -> list[Reply]:
         if not self._batched:
             return [job.reply for job in jobs]
         items = [item for job in jobs for item in job.items]

@@ -20,13 +20,13 @@ _LOGITS_PER_FILLER = 128
 
 
 @dataclass(frozen=True)
-class Job:
+class TokenJob:
     rows: list[TokenRow]
     wanted: t.Array
     question: Question
 
 
-class TokenClassifier(Stage[Job]):
+class TokenClassifier(Stage[TokenJob]):
     def __init__(self, context: Context) -> None:
         from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
@@ -35,7 +35,7 @@ class TokenClassifier(Stage[Job]):
         device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(self._settings, context.models_root, device)
 
-    def prepare(self, request: Request) -> Job:
+    def prepare(self, request: Request) -> TokenJob:
         rows = token_rows(request.inputs, self._runner.limits, per_token=True)
         wanted = request.inputs.get(t.WANTED.name, np.ones(request[t.TOKEN_IDS].shape, bool))
         top = TextOptions.read(request.parameters).top_labels
@@ -57,14 +57,14 @@ class TokenClassifier(Stage[Job]):
                 f"parameter top_labels: {top} is too many for so many masks; "
                 "lower it, or send fewer texts"
             )
-        return Job(rows, wanted, question)
+        return TokenJob(rows, wanted, question)
 
-    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+    def run(self, jobs: Sequence[TokenJob]) -> list[Reply]:
         rows = [row for job in jobs for row in job.rows]
         found = iter(self._runner.read(rows, [job.question for job in jobs for _ in job.rows]))
         return [self._reply(job, [next(found) for _ in job.rows]) for job in jobs]
 
-    def _reply(self, job: Job, items: list[Readout]) -> Reply:
+    def _reply(self, job: TokenJob, items: list[Readout]) -> Reply:
         for item in items:  # The scores tell of NaN even in logits that stayed on the device.
             check_finite_output(item.best_scores if item.logits is None else item.logits)
         tokens = np.zeros(job.wanted.shape, np.int64)

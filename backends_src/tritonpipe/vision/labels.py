@@ -17,7 +17,7 @@ def name_key(name: str) -> str:
     return SYNONYMS.get(key, key)
 
 
-class Labels:
+class LabelMap:
     """Names by class id. With no names, every id is a class and is its own label."""
 
     def __init__(self, names: Sequence[str] | None) -> None:

@@ -9,9 +9,9 @@ from tritonpipe.console.page.connecting import connection_panel
 from tritonpipe.console.page.events import QUIET
 from tritonpipe.console.page.metrics_tab import metrics_tab
 from tritonpipe.console.page.raw_tab import raw_tab
+from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.page.try_tab import try_tab
-from tritonpipe.console.page.visit import Visit
-from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.console.target import Home
 
 _TITLE = "tritonpipe console"
@@ -33,11 +33,11 @@ THEME = gr.themes.Base(
 )
 
 
-def build_page(home: Home, shelf: Shelf) -> gr.Blocks:
+def build_page(home: Home, shelf: FileStore) -> gr.Blocks:
     uploads_last = (_HOUR, 24 * _HOUR)  # How often to look, and at what age they go.
     page = gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=uploads_last)
     with page:
-        visit = gr.State(Visit(home.target))
+        visit = gr.State(SessionState(home.target))
         gr.HTML(tag("h1", _TITLE))
         model = connection_panel(page, home, visit)
         timer = gr.Timer(1, active=False)

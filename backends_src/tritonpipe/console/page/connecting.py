@@ -8,7 +8,7 @@ import gradio as gr
 from tritonpipe.console.connection import Connection
 from tritonpipe.console.metrics import Rates
 from tritonpipe.console.page.events import QUIET, action
-from tritonpipe.console.page.visit import Visit
+from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Home
 from tritonpipe.errors import InvalidInput
@@ -40,7 +40,9 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
     model = gr.State()
     outputs = [name, version, status, model]
 
-    def update(visit: Visit, step: Callable[[Connection], Connection], asked: bool) -> list[Any]:
+    def update(
+        visit: SessionState, step: Callable[[Connection], Connection], asked: bool
+    ) -> list[Any]:
         """Only what changed is sent, lest a poll disturb a list that is open."""
         with visit.lock:
             old, new = visit.connection, step(visit.connection)
@@ -52,10 +54,10 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
             new.model,
         ]
 
-    def poll(visit: Visit) -> list[Any]:
+    def poll(visit: SessionState) -> list[Any]:
         return update(visit, Connection.refreshed, asked=False)
 
-    def connect(visit: Visit, address: str, http_port: str, metrics_port: str) -> list[Any]:
+    def connect(visit: SessionState, address: str, http_port: str, metrics_port: str) -> list[Any]:
         try:
             target = home.resolve(address, http_port, metrics_port)
         except InvalidInput as error:
@@ -63,7 +65,7 @@ def connection_panel(page: gr.Blocks, home: Home, visit: gr.State) -> gr.State:
         visit.rates = Rates()
         return update(visit, lambda connection: connection.move(target), asked=True)
 
-    def choose(visit: Visit, name: str | None, version: str | None) -> list[Any]:
+    def choose(visit: SessionState, name: str | None, version: str | None) -> list[Any]:
         def step(old: Connection) -> Connection:
             if _plain(name) != old.name:
                 return old.choose(_plain(name), "")

@@ -8,10 +8,10 @@ from typing import Any
 import gradio as gr
 
 from tritonpipe.console.fields import Entry, Kind
+from tritonpipe.console.form_state import CLASS_NAMES, Controls
 from tritonpipe.console.markup import tag
-from tritonpipe.console.model import Model
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.page.events import QUIET
-from tritonpipe.console.trial import CLASS_NAMES, Controls
 from tritonpipe.contract.tensors import Tensor
 
 Values = Mapping[Any, Any]
@@ -76,7 +76,7 @@ class Field:
 class Filters:
     """Those of the detection controls that the model has a use for."""
 
-    def __init__(self, model: Model, start: Controls) -> None:
+    def __init__(self, model: ServedModel, start: Controls) -> None:
         self._start = start
         self.components: dict[str, Any] = {}
         if not model.detector:
@@ -98,7 +98,7 @@ class Filters:
         given = {name: value for name, value in (chosen | others).items() if value is not None}
         return replace(self._start, **given)
 
-    def _slider(self, name: str, label: str, model: Model, own: float | None) -> None:
+    def _slider(self, name: str, label: str, model: ServedModel, own: float | None) -> None:
         unknown = own is None and model.our_detector
         info = "The pipeline keeps its own until you move this." if unknown else None
         value = getattr(self._start, name)

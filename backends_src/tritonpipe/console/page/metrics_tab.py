@@ -5,7 +5,7 @@ import gradio as gr
 from tritonpipe.console.dashboard import draw_dashboard
 from tritonpipe.console.metrics import read_metrics
 from tritonpipe.console.page.events import QUIET
-from tritonpipe.console.page.visit import Visit
+from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.status import Status
 from tritonpipe.errors import TritonpipeError
 
@@ -16,7 +16,7 @@ def metrics_tab(visit: gr.State, timer: gr.Timer, tab: gr.Tab) -> None:
     gr.on([tab.select, timer.tick], _read, visit, [status, dashboard], **QUIET)
 
 
-def _read(visit: Visit) -> tuple[str, str]:
+def _read(visit: SessionState) -> tuple[str, str]:
     connection = visit.connection
     try:
         reading, seconds = read_metrics(connection.target)

@@ -2,9 +2,9 @@
 
 import gradio as gr
 
-from tritonpipe.console.model import Model
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.page.events import QUIET, action
-from tritonpipe.console.page.visit import Visit
+from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.raw import send_raw, starting_body
 from tritonpipe.console.status import Status
 
@@ -29,11 +29,11 @@ def raw_tab(visit: gr.State, model: gr.State) -> None:
                 elem_id="reply",
             )
 
-    def fill(model: Model | None) -> tuple[str, str, str]:
+    def fill(model: ServedModel | None) -> tuple[str, str, str]:
         hint = f"Send posts this to {model.route}/infer." if model else "Choose a model."
         return starting_body(model) if model else "", "", Status(hint).html()
 
-    def send(visit: Visit, body: str | None) -> tuple[str, str]:
+    def send(visit: SessionState, body: str | None) -> tuple[str, str]:
         connection = visit.connection
         text, status = send_raw(connection.target, connection.name, connection.version, body or "")
         return text, status.html()

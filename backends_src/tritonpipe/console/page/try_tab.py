@@ -7,13 +7,13 @@ from typing import Any
 import gradio as gr
 
 from tritonpipe.console.fields import Entry, Kind, example, kinds_of
+from tritonpipe.console.form_state import Controls, FormState
 from tritonpipe.console.markup import note
-from tritonpipe.console.model import Model
+from tritonpipe.console.model import ServedModel
 from tritonpipe.console.page.events import QUIET, action
 from tritonpipe.console.page.form import Field, Filters, Values, class_names
-from tritonpipe.console.page.visit import Visit
-from tritonpipe.console.snippets.shelf import Shelf
-from tritonpipe.console.trial import Controls, Trial
+from tritonpipe.console.page.session_state import SessionState
+from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.console.views import AUTO, VIEWS
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
@@ -27,21 +27,21 @@ _CODE: dict[str, Any] = {
 }
 
 
-def try_tab(visit: gr.State, model: gr.State, shelf: Shelf) -> None:
-    def form(visit: Visit, model: Model | None) -> None:
+def try_tab(visit: gr.State, model: gr.State, shelf: FileStore) -> None:
+    def form(visit: SessionState, model: ServedModel | None) -> None:
         # Gradio's page reuses a component that is of the same type in the same place, and leaves
         # it the last form's file and text. Another type of frame has it start afresh.
         with gr.Row() if next(visit.forms) % 2 else gr.Column(), gr.Column():
             if model is None:
                 gr.HTML(note("Choose a model that is ready."))
             else:
-                _Form(visit, Trial(model, shelf))
+                _Form(visit, FormState(model, shelf))
 
     gr.render([visit, model], triggers=[model.change], show_progress="hidden")(form)
 
 
 class _Form:
-    def __init__(self, visit: Visit, trial: Trial) -> None:
+    def __init__(self, visit: SessionState, trial: FormState) -> None:
         self._visit, self._trial, self._turns = visit, trial, count()
         model = trial.model
         with gr.Row(elem_id="trial"):

@@ -6,15 +6,15 @@ from shlex import quote
 
 from tritonpipe.console.call import HALF_TYPES, Call
 from tritonpipe.console.fields import Kind
+from tritonpipe.console.http import body_headers
 from tritonpipe.console.inputs import Input
 from tritonpipe.console.json_text import pretty
-from tritonpipe.console.remote import body_headers
 from tritonpipe.console.snippets import MOST_WRITTEN_OUT
-from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
 
 
-def curl_snippet(call: Call, shelf: Shelf) -> str:
+def curl_snippet(call: Call, shelf: FileStore) -> str:
     """The body is written out if JSON can hold it briefly, and is otherwise read from a file."""
     binary_reply = call.binary and any(o.datatype in HALF_TYPES for o in call.model.outputs)
     if not binary_reply and all(map(_brief, call.inputs)):
@@ -36,7 +36,7 @@ def _brief(given: Input) -> bool:
     return fits_json and given.array.size <= MOST_WRITTEN_OUT
 
 
-def _here_document(call: Call, shelf: Shelf) -> str:
+def _here_document(call: Call, shelf: FileStore) -> str:
     document = call.document()
     commands = {}
     for given, item in zip(call.inputs, document["inputs"], strict=True):

@@ -13,7 +13,7 @@ from tritonpipe.console.call import Call
 from tritonpipe.console.fields import Kind, layout_of
 from tritonpipe.console.inputs import IMAGENET_MEAN, IMAGENET_STD, Input, decoded
 from tritonpipe.console.snippets import MOST_WRITTEN_OUT
-from tritonpipe.console.snippets.shelf import Shelf
+from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
 
 _IMPORTS = {
@@ -31,7 +31,7 @@ _SCALING = {
 }
 
 
-def python_snippet(call: Call, shelf: Shelf) -> str:
+def python_snippet(call: Call, shelf: FileStore) -> str:
     url = urlsplit(call.target.url)
     secure = ", ssl=True" if url.scheme == "https" else ""
     as_json = "" if call.binary else ", binary_data=False"
@@ -76,7 +76,7 @@ def _arguments(call: Call) -> Iterator[str]:
         yield f"headers={{{', '.join(headers)}}}"
 
 
-def _data(given: Input, shelf: Shelf) -> Iterator[str]:
+def _data(given: Input, shelf: FileStore) -> Iterator[str]:
     """Lines that leave the input's array in `data`."""
     array, kind, file = given.array, given.entry.kind, given.entry.file
     dtype = "object" if array.dtype == object else _string(array.dtype.name)
@@ -94,7 +94,7 @@ def _data(given: Input, shelf: Shelf) -> Iterator[str]:
             yield f"data = np.frombuffer(file, np.uint8).reshape({(*array.shape[:-1], -1)})"
 
 
-def _typed(given: Input, dtype: str, shelf: Shelf) -> str:
+def _typed(given: Input, dtype: str, shelf: FileStore) -> str:
     array = given.array
     if array.dtype == object or 0 < array.size <= MOST_WRITTEN_OUT:
         return f"np.array({array.tolist()!r}, dtype={dtype})"
@@ -117,7 +117,7 @@ def _pixels(given: Input, file: Path) -> Iterator[str]:
         yield "data = data.transpose(2, 0, 1)"
 
 
-def _readable(file: Path, shelf: Shelf) -> Path:
+def _readable(file: Path, shelf: FileStore) -> Path:
     """The picture, in a form that plain Pillow turns into the pixels that we sent."""
     with Image.open(file) as image:
         plain = image.mode in ("RGB", "L") and not image.has_transparency_data

@@ -10,9 +10,9 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.signature import find_signature
-from tritonpipe.networks.graphs import Outputs, recorder_for
+from tritonpipe.networks.engines.cuda_graphs import Outputs, recorder_for
+from tritonpipe.networks.exported_models import open_program
 from tritonpipe.networks.network import Network
-from tritonpipe.networks.programs import open_program
 from tritonpipe.networks.runtime import choose_runtime
 
 

@@ -9,8 +9,8 @@ from transformers import AutoModelForObjectDetection
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.networks.detr import Detr
+from tritonpipe.networks.engines.cuda_graphs import Outputs, recorder_for
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.graphs import Outputs, recorder_for
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.pretrained import load_pretrained
 from tritonpipe.networks.runtime import choose_runtime

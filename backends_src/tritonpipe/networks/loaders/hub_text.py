@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from tritonpipe.contract.settings import ClassifierSettings, Precision, TextTask
 from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.bert import Bert, bert_head
-from tritonpipe.networks.graphs import Forward, Outputs
+from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs
 from tritonpipe.networks.pretrained import load_pretrained
 from tritonpipe.networks.runtime import Runtime, choose_runtime
 from tritonpipe.text.rows import TokenLimits

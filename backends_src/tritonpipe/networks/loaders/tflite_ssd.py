@@ -16,9 +16,9 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.tflite_file import OUTPUTS, Graph, Op, read_graph
-from tritonpipe.networks.graphs import Outputs
+from tritonpipe.networks.engines.cuda_graphs import Outputs
+from tritonpipe.networks.engines.onnx_runtime import fastest
 from tritonpipe.networks.network import Network
-from tritonpipe.networks.onnx_engine import fastest
 from tritonpipe.networks.runtime import Runtime, choose_runtime
 
 Bounds = tuple[float, float]

@@ -16,10 +16,10 @@ from tritonpipe.errors import ModelError, gist
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD300
 from tritonpipe.models.torchvision_zoo import state_dict_file
+from tritonpipe.networks.engines.cuda_graphs import Outputs
+from tritonpipe.networks.engines.onnx_runtime import fastest
 from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.graphs import Outputs
 from tritonpipe.networks.network import Network
-from tritonpipe.networks.onnx_engine import fastest
 from tritonpipe.networks.runtime import choose_runtime
 
 _CLASS_HEAD = "head.classification_head.module_list.0"

@@ -6,17 +6,17 @@ Each file here holds the rules for one part of a model.
 from collections.abc import Iterator
 from pathlib import Path
 
-from tritonpipe.repository.check.edges import check_edges
+from tritonpipe.repository.check.ensemble_steps import Models, check_members
 from tritonpipe.repository.check.layout import check_layout
-from tritonpipe.repository.check.members import Models, check_members
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.names import check_names
-from tritonpipe.repository.check.outline import BadSyntax, outline
 from tritonpipe.repository.check.parsing import ParsedConfig
 from tritonpipe.repository.check.problem import Finding, Problem
 from tritonpipe.repository.check.scheduling import check_scheduling
 from tritonpipe.repository.check.shapes import check_tensors
 from tritonpipe.repository.check.stages import check_stage
+from tritonpipe.repository.check.syntax_tree import BadSyntax, outline
+from tritonpipe.repository.check.tensor_types import check_edges
 from tritonpipe.repository.check.warmup import check_warmup
 from tritonpipe.repository.check.wiring import check_pruning, check_wiring
 from tritonpipe.repository.reading import CONFIG, model_folders
@@ -33,7 +33,7 @@ def check_repository(path: Path, *, embedded: bool = False) -> list[Problem]:
     """
     problems: list[Problem] = []
     parsed: dict[str, ParsedConfig] = {}
-    models: dict[str, Model | None] = {}
+    models: dict[str, CheckedModel | None] = {}
     for folder in model_folders(path):
         file, models[folder.name] = folder / CONFIG, None
         try:
@@ -43,7 +43,7 @@ def check_repository(path: Path, *, embedded: bool = False) -> list[Problem]:
         except OSError as error:
             problems.append(Problem("error", file, None, str(error.strerror), "make it readable"))
         else:
-            parsed[folder.name], models[folder.name] = config, Model(folder, config.config)
+            parsed[folder.name], models[folder.name] = config, CheckedModel(folder, config.config)
     for hidden in filter(Path.is_dir, path.glob(".*")):
         cause = "a Triton that loads every folder takes this one for a model, and does not start"
         problems.append(Problem("warning", hidden, None, cause, "move it out of the repository"))
@@ -54,7 +54,7 @@ def check_repository(path: Path, *, embedded: bool = False) -> list[Problem]:
 
 
 def _problems(
-    model: Model, parsed: ParsedConfig, models: Models, embedded: bool
+    model: CheckedModel, parsed: ParsedConfig, models: Models, embedded: bool
 ) -> Iterator[Problem]:
     file = model.folder / CONFIG
     for found in (*parsed.findings, *_findings(model, models, embedded)):
@@ -65,7 +65,7 @@ def _problems(
             yield Problem(found.severity, file, line, found.cause, found.fix)
 
 
-def _findings(model: Model, models: Models, embedded: bool) -> Iterator[Finding]:
+def _findings(model: CheckedModel, models: Models, embedded: bool) -> Iterator[Finding]:
     try:
         yield from check_names(model, embedded)
         for rule in _RULES:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tritonpipe.contract.values import nearest, quoted
-from tritonpipe.repository.check.model import BACKENDS, ENSEMBLE, Model
+from tritonpipe.repository.check.model import BACKENDS, ENSEMBLE, CheckedModel
 from tritonpipe.repository.check.problem import Finding, listed, suggestion
 from tritonpipe.repository.reading import CONFIG
 
@@ -17,7 +17,7 @@ _MEANT = {"onnx": "onnxruntime", "trt": "tensorrt"} | {
 _CLASS = "TritonPythonModel"
 
 
-def check_layout(model: Model) -> Iterator[Finding]:
+def check_layout(model: CheckedModel) -> Iterator[Finding]:
     if model.config.name not in ("", model.name):
         cause = f"the name is {quoted(model.config.name)}, but the folder is {quoted(model.name)}"
         yield Finding(("name",), cause, "make them the same, or leave the name out")
@@ -28,7 +28,7 @@ def check_layout(model: Model) -> Iterator[Finding]:
     yield from _named_files(model)
 
 
-def _versions(model: Model) -> Iterator[Finding]:
+def _versions(model: CheckedModel) -> Iterator[Finding]:
     if not model.versions:
         odd = [path.name for path in model.subfolders if any(map(str.isdigit, path.name))]
         fix = f"rename {quoted(odd[0])} to 1" if odd else "add a folder named 1"
@@ -44,7 +44,7 @@ def _versions(model: Model) -> Iterator[Finding]:
         yield Finding(("version_policy",), "version_policy serves no version", "remove it")
 
 
-def _backend(model: Model) -> Iterator[Finding]:
+def _backend(model: CheckedModel) -> Iterator[Finding]:
     config, backend = model.config, BACKENDS.get(model.backend)
     has_config = (model.folder / CONFIG).is_file()
     if not model.backend and config.platform:
@@ -65,7 +65,7 @@ def _backend(model: Model) -> Iterator[Finding]:
         yield Finding(model.folder, f"there is no {CONFIG}", fix)
 
 
-def _other_backend(model: Model) -> Iterator[Finding]:
+def _other_backend(model: CheckedModel) -> Iterator[Finding]:
     """It may be one of the user's own, which only their server knows."""
     name = model.backend
     if name in _OTHER_BACKENDS or any(model.folder.glob("**/libtriton_*.so")):
@@ -80,7 +80,7 @@ def _other_backend(model: Model) -> Iterator[Finding]:
         yield Finding(("backend",), cause, "see that the server has it", "warning")
 
 
-def _model_files(model: Model) -> Iterator[Finding]:
+def _model_files(model: CheckedModel) -> Iterator[Finding]:
     config, backend = model.config, BACKENDS.get(model.backend)
     # Agents and other runtimes bring files of their own, and a Python platform needs none.
     special = config.runtime or config.HasField("model_repository_agents")
@@ -116,7 +116,7 @@ def _script(path: Path, own_python: bool) -> Iterator[Finding]:
                 yield Finding(path, f"{_CLASS} has no execute", "add it", line=node.lineno)
 
 
-def _named_files(model: Model) -> Iterator[Finding]:
+def _named_files(model: CheckedModel) -> Iterator[Finding]:
     for index, output in enumerate(model.config.output):
         if output.label_filename and not (model.folder / output.label_filename).is_file():
             cause = f"the label file {quoted(output.label_filename)} is missing"

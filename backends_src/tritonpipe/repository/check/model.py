@@ -31,7 +31,7 @@ BACKENDS = {
 """Those that Triton tells by their file or platform, in the order in which it tries them."""
 
 
-class Model(StoredModel):
+class CheckedModel(StoredModel):
     @property
     def is_ensemble(self) -> bool:
         return bool(self.config.platform == ENSEMBLE or self.config.HasField("ensemble_scheduling"))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route, Severity
 
 _BREAKS_THE_SHELL = re.compile(r"""[\s;|&$`<>()\\"']""")
@@ -17,7 +17,7 @@ _REFUSED_BY_LATER_RELEASES = re.compile(r"[\[\]{}*?~#!]")
 _FIX = "rename it with ASCII letters, digits, `_`, `.` and `-`"
 
 
-def check_names(model: Model, embedded: bool) -> Iterator[Finding]:
+def check_names(model: CheckedModel, embedded: bool) -> Iterator[Finding]:
     """With `embedded`, a name that only later releases refuse is a warning."""
     in_python = model.backend in ("python", "vllm") or model.config.runtime.endswith(".py")
     names: dict[Route | Path, str] = {model.folder: model.name}

@@ -6,8 +6,8 @@ from typing import Any
 from google.protobuf import text_format
 
 from tritonpipe.contract.values import nearest, quoted
-from tritonpipe.repository.check.outline import Entry
 from tritonpipe.repository.check.problem import Finding, Route, Severity, suggestion
+from tritonpipe.repository.check.syntax_tree import Node
 from tritonpipe.repository.protobuf import pb
 
 _NEWER_FIELDS = ("model_metrics", "max_inflight_requests")
@@ -15,7 +15,7 @@ _TYPE_SPELLINGS = {"FLOAT": "FP32", "FLOAT32": "FP32", "FLOAT16": "FP16", "BYTES
 
 
 class ParsedConfig:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Node]) -> None:
         self.config = pb.ModelConfig()
         self.findings: list[Finding] = []
         self.unread: set[Route] = set()
@@ -28,7 +28,7 @@ class ParsedConfig:
         known = (route[:length] for length in range(len(route), 0, -1))
         return next((self._lines[part] for part in known if part in self._lines), 1)
 
-    def _fill(self, message: Any, entries: Sequence[Entry], route: Route) -> None:
+    def _fill(self, message: Any, entries: Sequence[Node], route: Route) -> None:
         for entry in entries:
             if (field := self._field(message, entry)) is None:
                 continue
@@ -50,7 +50,7 @@ class ParsedConfig:
                 getattr(message, field.name).SetInParent()
                 self._fill(getattr(message, field.name), entry.value, here)
 
-    def _field(self, message: Any, entry: Entry) -> Any:
+    def _field(self, message: Any, entry: Node) -> Any:
         """A misspelt field is read as the one that was meant, which spares follow-on errors."""
         fields = message.DESCRIPTOR.fields_by_name
         if entry.name in _NEWER_FIELDS:
@@ -65,7 +65,7 @@ class ParsedConfig:
         meant = fields.get(nearest(entry.name, fields, at_least=0.75) or "")
         return meant if meant and not _wrong_form(meant, entry) else None
 
-    def _clash(self, message: Any, field: Any, entry: Entry, at: Route) -> tuple[str, str] | None:
+    def _clash(self, message: Any, field: Any, entry: Node, at: Route) -> tuple[str, str] | None:
         other = field.containing_oneof and message.WhichOneof(field.containing_oneof.name)
         if other and other != field.name:
             return f"both {other} and {field.name} are set", "keep one of them"
@@ -73,7 +73,7 @@ class ParsedConfig:
             return f"{field.name} is set twice, first on line {self._lines[at]}", "keep one"
         return None
 
-    def _set(self, message: Any, field: Any, entry: Entry, route: Route) -> None:
+    def _set(self, message: Any, field: Any, entry: Node, route: Route) -> None:
         try:
             text_format.Merge(f"{field.name}: {entry.value}", message)
         except (text_format.ParseError, ValueError):
@@ -81,7 +81,7 @@ class ParsedConfig:
             self._report(entry, f"{field.name} can't be {value[:80]}", _expected(field, value))
             self.unread.add(route)
 
-    def _put(self, table: Any, entry: Entry, inner: Sequence[Entry], route: Route) -> None:
+    def _put(self, table: Any, entry: Node, inner: Sequence[Node], route: Route) -> None:
         pair = table.GetEntryClass()()
         self._fill(pair, inner, (*route, -entry.line))
         if pair.key in table:
@@ -93,11 +93,11 @@ class ParsedConfig:
         else:
             table[pair.key].CopyFrom(pair.value)
 
-    def _report(self, entry: Entry, cause: str, fix: str, severity: Severity = "error") -> None:
+    def _report(self, entry: Node, cause: str, fix: str, severity: Severity = "error") -> None:
         self.findings.append(Finding((), cause, fix, severity, entry.line))
 
 
-def _wrong_form(field: Any, entry: Entry) -> tuple[str, str] | None:
+def _wrong_form(field: Any, entry: Node) -> tuple[str, str] | None:
     if entry.in_list and not field.is_repeated:
         return f"{field.name} takes one value, not a list", "remove the [ ]"
     if field.message_type and isinstance(entry.value, str):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route, suggestion
 from tritonpipe.repository.protobuf import pb
 
@@ -12,7 +12,7 @@ _DYNAMIC, _SEQUENCE = "dynamic_batching", "sequence_batching"
 _Group, _Control = pb.ModelInstanceGroup, pb.ModelSequenceBatching.Control
 
 
-def check_scheduling(model: Model) -> Iterator[Finding]:
+def check_scheduling(model: CheckedModel) -> Iterator[Finding]:
     config = model.config
     if config.max_batch_size < 0:
         cause = f"max_batch_size is {config.max_batch_size}"
@@ -31,7 +31,7 @@ def check_scheduling(model: Model) -> Iterator[Finding]:
         yield Finding(("response_cache",), cause, "remove response_cache")
 
 
-def _preferred(model: Model, batcher: Any, at: Route) -> Iterator[Finding]:
+def _preferred(model: CheckedModel, batcher: Any, at: Route) -> Iterator[Finding]:
     # Triton holds these against the config as it is written, before any backend completes it.
     most = model.config.max_batch_size
     for size in batcher.preferred_batch_size:
@@ -40,7 +40,7 @@ def _preferred(model: Model, batcher: Any, at: Route) -> Iterator[Finding]:
             yield Finding((*at, "preferred_batch_size"), cause, "change one of them")
 
 
-def _dynamic(model: Model) -> Iterator[Finding]:
+def _dynamic(model: CheckedModel) -> Iterator[Finding]:
     yield from _preferred(model, model.config.dynamic_batching, (_DYNAMIC,))
     if model.batch in (0, 1):
         cause = f"dynamic_batching forms no batch, since max_batch_size is {model.batch}"
@@ -73,7 +73,7 @@ def _priorities(batcher: Any) -> Iterator[Finding]:
         yield Finding((_DYNAMIC, "preserve_ordering"), cause, "keep one of them")
 
 
-def _sequence(model: Model) -> Iterator[Finding]:
+def _sequence(model: CheckedModel) -> Iterator[Finding]:
     batcher = model.config.sequence_batching
     seen: set[str | int] = set()
     yield from _preferred(model, batcher.oldest, (_SEQUENCE, "oldest"))
@@ -96,7 +96,7 @@ def _sequence(model: Model) -> Iterator[Finding]:
                 yield Finding(at, cause, "add one, such as TYPE_UINT64")
 
 
-def _instances(model: Model) -> Iterator[Finding]:
+def _instances(model: CheckedModel) -> Iterator[Finding]:
     for index, group in enumerate(model.config.instance_group):
         at = ("instance_group", index)
         if group.gpus and group.kind in (_Group.KIND_CPU, _Group.KIND_MODEL):
@@ -106,7 +106,7 @@ def _instances(model: Model) -> Iterator[Finding]:
             yield Finding((*at, "profile"), "profile is for TensorRT models only", "remove it")
 
 
-def _batch_tensors(model: Model) -> Iterator[Finding]:
+def _batch_tensors(model: CheckedModel) -> Iterator[Finding]:
     inputs = [entry.name for entry in model.config.input]
     for side in ("batch_input", "batch_output"):
         for index, entry in enumerate(getattr(model.config, side)):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route
 from tritonpipe.repository.protobuf import pb
 
@@ -19,7 +19,7 @@ def fit(ours: Sequence[int], theirs: Sequence[int]) -> bool:
     return same_rank and all(a == b or -1 in (a, b) for a, b in zip(ours, theirs, strict=True))
 
 
-def check_tensors(model: Model) -> Iterator[Finding]:
+def check_tensors(model: CheckedModel) -> Iterator[Finding]:
     for side in ("input", "output"):
         entries, seen = getattr(model.config, side), set()
         if not entries and not model.completed:
@@ -36,7 +36,7 @@ def check_tensors(model: Model) -> Iterator[Finding]:
             yield from _tensor(model, entry, at, label)
 
 
-def _tensor(model: Model, entry: Any, at: Route, label: str) -> Iterator[Finding]:
+def _tensor(model: CheckedModel, entry: Any, at: Route, label: str) -> Iterator[Finding]:
     dims = list(entry.dims)
     if entry.data_type not in pb.DataType.values()[1:] and not model.completed:
         yield Finding((*at, "data_type"), f"{label} has no data_type", "add one, such as TYPE_FP32")
@@ -67,7 +67,7 @@ def _starts_with_batch(dims: list[int], batch: int) -> bool:
 
 
 def _reshape(
-    model: Model, dims: list[int], shape: list[int], at: Route, label: str
+    model: CheckedModel, dims: list[int], shape: list[int], at: Route, label: str
 ) -> Iterator[Finding]:
     if not _valid(shape):
         yield Finding(at, f"{label} has the reshape {shape}", _SIZES)

@@ -8,7 +8,7 @@ from tritonpipe.contract import tensors
 from tritonpipe.contract.settings import AUTO, STAGE_SETTINGS, Settings, StepSettings
 from tritonpipe.contract.values import explain, quoted
 from tritonpipe.errors import TritonpipeError
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, suggestion
 from tritonpipe.repository.protobuf import data_type, pb
 from tritonpipe.repository.user_files import copy_function, copy_labels
@@ -19,13 +19,13 @@ _FREE = {("raw_network", "output"), ("parser", "input"), ("step", "input"), ("st
 _FILES = {"labels": copy_labels, "parser": copy_function, "function": copy_function}
 
 
-def check_stage(model: Model) -> Iterator[Finding]:
+def check_stage(model: CheckedModel) -> Iterator[Finding]:
     if model.stage:
         yield from _parameters(model, model.stage)
         yield from _tensors(model, model.stage)
 
 
-def _parameters(model: Model, stage: str) -> Iterator[Finding]:
+def _parameters(model: CheckedModel, stage: str) -> Iterator[Finding]:
     kind = STAGE_SETTINGS[stage]
     # Triton's Python backend has parameters of its own, all in capitals.
     given = {k: v for k, v in model.parameters.items() if v != AUTO and not k.isupper()}
@@ -49,7 +49,7 @@ def _parameters(model: Model, stage: str) -> Iterator[Finding]:
             yield Finding(("parameters", key), f"parameter {key}: {error}", fix)
 
 
-def _step_tensors(model: Model, settings: Settings) -> Iterator[Finding]:
+def _step_tensors(model: CheckedModel, settings: Settings) -> Iterator[Finding]:
     if isinstance(settings, StepSettings):
         for side, names in (("input", settings.inputs), ("output", settings.outputs)):
             declared = [entry.name for entry in getattr(model.config, side)]
@@ -58,7 +58,7 @@ def _step_tensors(model: Model, settings: Settings) -> Iterator[Finding]:
                 yield Finding(("parameters", f"{side}s"), cause, suggestion(name, declared))
 
 
-def _tensors(model: Model, stage: str) -> Iterator[Finding]:
+def _tensors(model: CheckedModel, stage: str) -> Iterator[Finding]:
     for side in ("input", "output"):
         for index, entry in enumerate(getattr(model.config, side)):
             if (stage, side) in _FREE or not entry.data_type:

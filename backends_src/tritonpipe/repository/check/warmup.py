@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.repository.check.model import Model
+from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route, suggestion
 from tritonpipe.repository.check.shapes import fit
 
 
-def check_warmup(model: Model) -> Iterator[Finding]:
+def check_warmup(model: CheckedModel) -> Iterator[Finding]:
     if model.is_ensemble:
         return
     for index, sample in enumerate(model.config.model_warmup):
@@ -20,7 +20,7 @@ def check_warmup(model: Model) -> Iterator[Finding]:
             yield Finding(at, "a warm-up with no batch_size is skipped", "set it to 1", "warning")
 
 
-def _sample(model: Model, sample: Any, at: Route) -> Iterator[Finding]:
+def _sample(model: CheckedModel, sample: Any, at: Route) -> Iterator[Finding]:
     if model.batch is not None and sample.batch_size > (most := max(model.batch, 1)):
         cause = f"the warm-up has a batch of {sample.batch_size}"
         yield Finding((*at, "batch_size"), cause, f"use at most {most}")

@@ -5,9 +5,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.repository.check.model import ENSEMBLE, Model
+from tritonpipe.repository.check.model import ENSEMBLE, CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route, suggestion
-from tritonpipe.repository.flow import Flow
+from tritonpipe.repository.dataflow import Flow
 
 _NOT_FOR_ENSEMBLES = (
     *("backend", "instance_group", "optimization", "model_warmup"),
@@ -19,7 +19,7 @@ def step_route(index: int, *rest: str) -> Route:
     return ("ensemble_scheduling", "step", index, *rest)
 
 
-def check_wiring(model: Model) -> Iterator[Finding]:
+def check_wiring(model: CheckedModel) -> Iterator[Finding]:
     if not model.is_ensemble:
         return
     config, flow = model.config, Flow(model.config)
@@ -74,7 +74,7 @@ def _readers(config: Any, flow: Flow) -> Iterator[Finding]:
             yield Finding(at, f"tensor {quoted(wire)} is never used", fix)
 
 
-def check_pruning(model: Model) -> Iterator[Finding]:
+def check_pruning(model: CheckedModel) -> Iterator[Finding]:
     """For an ensemble that clients call. One inside another is asked for all that is mapped."""
     flow, names = Flow(model.config), [entry.name for entry in model.config.output]
     for index, name in enumerate(names):

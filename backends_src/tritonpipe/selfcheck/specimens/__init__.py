@@ -4,7 +4,7 @@ from tritonpipe.selfcheck.specimens import hub_detectors, texts, tflite_ssd, tor
 from tritonpipe.selfcheck.specimens.specimen import Specimen
 
 SPECIMENS: dict[str, type[Specimen]] = {
-    "detr": hub_detectors.Detr,
+    "detr": hub_detectors.HubDetr,
     "rtdetr": hub_detectors.RtDetr,
     "ssd300": torchvision_ssds.Ssd300,
     "ssdlite": torchvision_ssds.SsdLite,
@@ -13,7 +13,7 @@ SPECIMENS: dict[str, type[Specimen]] = {
     "yolo-pt2": yolo.Pt2Yolo,
     "yolo-onnx": yolo.OnnxYolo,
     "distilbert": texts.Sentiment,
-    "bert-ner": texts.Entities,
-    "fill-mask": texts.FillMask,
+    "bert-ner": texts.Ner,
+    "fill-mask": texts.MaskedLm,
     "electra": texts.Electra,
 }

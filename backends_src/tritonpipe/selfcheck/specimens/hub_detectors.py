@@ -8,8 +8,8 @@ import transformers
 from PIL import Image
 from torch import Tensor
 
-from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
-from tritonpipe.selfcheck.specimens.specimen import Detector, detections
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
+from tritonpipe.selfcheck.specimens.specimen import DetectorSpecimen, detections
 from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
 
 # What a block adds to its input is kept small, or rounding errors would grow with each block.
@@ -28,7 +28,7 @@ _RTDETR_SPREADS: dict[str, Spread] = {
 }
 
 
-class _HubDetector(Detector):
+class _HubDetector(DetectorSpecimen):
     @cached_property
     def _processor(self) -> Any:
         return transformers.AutoImageProcessor.from_pretrained(self.folder / "model")
@@ -44,13 +44,13 @@ class _HubDetector(Detector):
         outputs = self.model(pixel_values=batch)
         return outputs.logits, outputs.pred_boxes
 
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         outputs = SimpleNamespace(logits=scores[None], pred_boxes=boxes[None])
         [found] = self._processor.post_process_object_detection(outputs, SCORE_THRESHOLD, [(1, 1)])
         return detections(found["labels"], found["scores"], found["boxes"])
 
 
-class Detr(_HubDetector):
+class HubDetr(_HubDetector):
     def create(self, small: bool) -> dict[str, Any]:
         folder = self.folder / "model"
         self.real_weights = not small and link_cached("facebook/detr-resnet-50", folder)

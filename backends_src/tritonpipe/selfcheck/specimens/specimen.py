@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from tritonpipe.contract.tensors import DETECTIONS, IMAGE
-from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
 from tritonpipe.selfcheck.inputs import pictures
 
 
@@ -51,17 +51,17 @@ class Specimen(ABC):
         """Scores [B,N,C] and boxes [B,N,4], both as raw as the network gives them."""
 
     @abstractmethod
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         """For one item."""
 
     @torch.inference_mode()
-    def reference(self, item: bytes) -> list[Finding]:
+    def reference(self, item: bytes) -> list[ScoredItem]:
         values, size = self.preprocess(item)
         scores, boxes = self.forward(values[None])
         return self.postprocess(scores[0], boxes[0], size)
 
 
-class Detector(Specimen):
+class DetectorSpecimen(Specimen):
     tensors = (IMAGE.name, DETECTIONS.name)
     keys: ClassVar[dict[str, Any]] = {"task": "detection", "score_threshold": SCORE_THRESHOLD}
 
@@ -81,11 +81,11 @@ class Detector(Specimen):
         return torch.stack([self.preprocess(item)[0] for item in pictures()])
 
 
-def detections(classes: Tensor, scores: Tensor, boxes: Tensor) -> list[Finding]:
+def detections(classes: Tensor, scores: Tensor, boxes: Tensor) -> list[ScoredItem]:
     """From boxes in fractions of the picture. Those that lie outside it are dropped."""
     rows = zip(classes.tolist(), scores.tolist(), boxes.clamp(0, 1).tolist(), strict=True)
     return [
-        Finding(str(name), score, (x1, y1, x2, y2))
+        ScoredItem(str(name), score, (x1, y1, x2, y2))
         for name, score, (x1, y1, x2, y2) in rows
         if x2 > x1 and y2 > y1
     ]

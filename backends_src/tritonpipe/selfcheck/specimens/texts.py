@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor
 
 from tritonpipe.contract.tensors import RESULT, TEXT
-from tritonpipe.selfcheck.findings import Finding
+from tritonpipe.selfcheck.findings import ScoredItem
 from tritonpipe.selfcheck.inputs import SENTENCES
 from tritonpipe.selfcheck.specimens.specimen import Specimen
 from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
@@ -74,14 +74,14 @@ class _TextModel(Specimen):
         logits = self.model(batch.flatten(1).long()).logits
         return logits.view(len(batch), -1, logits.shape[-1]), torch.zeros(len(batch), 1, 4)
 
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         """Only for timing: the reference is transformers' own pipeline."""
         best, ids = scores.softmax(1).max(1)
-        return list(map(Finding, map(str, ids.tolist()), best.tolist()))
+        return list(map(ScoredItem, map(str, ids.tolist()), best.tolist()))
 
-    def reference(self, item: bytes) -> list[Finding]:
+    def reference(self, item: bytes) -> list[ScoredItem]:
         found = self._pipeline(item.decode(), top_k=None)
-        return [Finding(label["label"], label["score"]) for label in found]
+        return [ScoredItem(label["label"], label["score"]) for label in found]
 
     @cached_property
     def _pipeline(self) -> Any:
@@ -98,25 +98,25 @@ class Electra(_TextModel):
     architecture = "electra"
 
 
-class Entities(_TextModel):
+class Ner(_TextModel):
     task, auto_class = "token-classification", "AutoModelForTokenClassification"
     architecture, published = "bert", "dslim/bert-base-NER"
     labels = ("O", "B-PER", "I-PER", "B-LOC", "I-LOC")
 
-    def reference(self, item: bytes) -> list[Finding]:
+    def reference(self, item: bytes) -> list[ScoredItem]:
         found = self._pipeline(item.decode(), aggregation_strategy="simple")
         return [
-            Finding(f"{e['entity_group']} {e['start']}:{e['end']}", float(e["score"]))
+            ScoredItem(f"{e['entity_group']} {e['start']}:{e['end']}", float(e["score"]))
             for e in found
         ]
 
 
-class FillMask(_TextModel):
+class MaskedLm(_TextModel):
     task, auto_class = "fill-mask", "AutoModelForMaskedLM"
     architecture, published = "distilbert", "distilbert/distilbert-base-uncased"
 
     def items(self) -> Sequence[bytes]:
         return [re.sub(r" \w+", " [MASK]", sentence, count=1).encode() for sentence in SENTENCES]
 
-    def reference(self, item: bytes) -> list[Finding]:
-        return [Finding(str(f["token"]), f["score"]) for f in self._pipeline(item.decode())]
+    def reference(self, item: bytes) -> list[ScoredItem]:
+        return [ScoredItem(str(f["token"]), f["score"]) for f in self._pipeline(item.decode())]

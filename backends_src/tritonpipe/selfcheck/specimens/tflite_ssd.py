@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_convert
 
-from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
-from tritonpipe.selfcheck.specimens.specimen import Detector, detections
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
+from tritonpipe.selfcheck.specimens.specimen import DetectorSpecimen, detections
 from tritonpipe.selfcheck.specimens.tflite_writer import TfliteWriter
 from tritonpipe.selfcheck.specimens.weights import calibrate
 
@@ -64,7 +64,7 @@ def _as_tflite(model: Any) -> bytes:
     return file.finish()
 
 
-class TfliteSsd(Detector):
+class TfliteSsd(DetectorSpecimen):
     def create(self, small: bool) -> dict[str, Any]:
         model = MobileNetSsd()
         calibrate(model, lambda: model(self.examples()), {"logits": (-4.5, 1), "offsets": (0, 1)})
@@ -85,7 +85,7 @@ class TfliteSsd(Detector):
         logits, offsets = self.model(batch)
         return logits[..., 1:].sigmoid(), offsets
 
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         rows, classes = torch.where(scores >= SCORE_THRESHOLD)
         scores, offsets, anchors = scores[rows, classes], boxes[rows], _anchors()[rows]
         centres = anchors[:, :2] + anchors[:, 2:] * offsets[:, :2] / 10

@@ -12,8 +12,8 @@ from torchvision.transforms.functional import to_tensor
 
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.models.torchvision_zoo import ARCHITECTURES, download_target
-from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
-from tritonpipe.selfcheck.specimens.specimen import Detector, detections
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
+from tritonpipe.selfcheck.specimens.specimen import DetectorSpecimen, detections
 from tritonpipe.selfcheck.specimens.weights import Spread, calibrate
 
 _SPREADS: dict[str, Spread] = {
@@ -23,7 +23,7 @@ _SPREADS: dict[str, Spread] = {
 }
 
 
-class _TorchvisionSsd(Detector):
+class _TorchvisionSsd(DetectorSpecimen):
     architecture: ClassVar[str]
 
     def create(self, small: bool) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class _TorchvisionSsd(Detector):
         maps = list(self._built.backbone(blank).values())
         return self._built.anchor_generator(ImageList(blank, [size]), maps)
 
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         canvas = self._built.transform.fixed_size
         outputs = {"cls_logits": scores[None], "bbox_regression": boxes[None]}
         [found] = self._built.postprocess_detections(outputs, self._anchors, [canvas])

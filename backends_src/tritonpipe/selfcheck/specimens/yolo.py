@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torchvision.ops import Conv2dNormActivation, batched_nms, box_convert
 
 from tritonpipe.errors import needs_extra
-from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, Finding
-from tritonpipe.selfcheck.specimens.specimen import Detector, detections
+from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
+from tritonpipe.selfcheck.specimens.specimen import DetectorSpecimen, detections
 from tritonpipe.selfcheck.specimens.weights import calibrate
 
 _SIDE, _CLASSES, _IOU = 640, 80, 0.5
@@ -48,7 +48,7 @@ def _conv(inputs: int, outputs: int, stride: int) -> Any:
     return Conv2dNormActivation(inputs, outputs, 3, stride, activation_layer=nn.SiLU)
 
 
-class _ExportedYolo(Detector):
+class _ExportedYolo(DetectorSpecimen):
     file: ClassVar[str]
 
     def create(self, small: bool) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class _ExportedYolo(Detector):
         rows = self.model(batch).mT
         return rows[..., 4:], rows[..., :4]
 
-    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[Finding]:
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         scores, classes = scores.max(1)
         sure = scores >= SCORE_THRESHOLD
         left, top, width, height = _letterbox(int(size[1]), int(size[0]))

@@ -1,0 +1,1 @@
+"""Scores a served pipeline against labelled data."""

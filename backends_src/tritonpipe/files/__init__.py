@@ -1,0 +1,1 @@
+"""Reads and writes the pictures and tables of texts that users give to commands."""

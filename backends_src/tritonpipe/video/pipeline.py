@@ -1,0 +1,76 @@
+"""Decoding, inference and encoding, all at once."""
+
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tritonpipe.client.client import Client, DetectOptions
+from tritonpipe.errors import InvalidInput
+from tritonpipe.video.banner import Banner
+from tritonpipe.video.detector import FrameDetector
+from tritonpipe.video.inference import infer
+from tritonpipe.video.job import VideoFrame, VideoJob
+from tritonpipe.video.locations import check_target, locate
+from tritonpipe.video.reader import Reader
+from tritonpipe.video.source import VideoSource
+from tritonpipe.video.writer import Writer
+from tritonpipe.vision.drawing import annotate
+
+_IN_FLIGHT = 8
+_IN_FLIGHT_LIVE = 2
+"""Each frame that queues at a slow server adds to the delay of a live one."""
+
+
+def preflight(job: VideoJob) -> int | None:
+    """Refuse what can be refused with no server. Returns the number of frames, if it is known."""
+    location = locate(job.source)
+    if job.out:
+        check_target(Path(job.out), location)
+    # A stream or a pipe may not bear being opened twice.
+    if location.path is None or location.path.is_fifo():
+        return job.limit
+    with VideoSource(location) as source:
+        return min(filter(None, (source.expected_frames, job.limit)), default=None)
+
+
+def run(
+    client: Client, model: str | None, options: DetectOptions, job: VideoJob
+) -> Generator[VideoFrame, None, None]:
+    location, banner = locate(job.source), Banner(job.count)
+    if job.out:
+        check_target(Path(job.out), location)
+    _check_classes(client, model, banner.classes)
+    with ExitStack() as until_read:
+        source = until_read.enter_context(VideoSource(location))
+        writer = Writer(Path(job.out), source) if job.out else None
+        reader = Reader(source, job, writer.hear if writer else lambda sound: None)
+        until_read.pop_all()
+
+    in_flight = _IN_FLIGHT_LIVE if source.live else _IN_FLIGHT
+    detector_for = partial(FrameDetector, client, model, options)
+    done, whole = 0, False
+    try:
+        with closing(reader):
+            for frame, decoded in infer(reader, detector_for, job, in_flight):
+                if writer:
+                    drawn = annotate(frame.pixels, frame.detections, banner.phrases(frame))
+                    writer.write(drawn, decoded.time, decoded.duration)
+                done += 1
+                yield frame
+        whole = done != job.limit
+    finally:
+        if writer:
+            writer.close(all_sound=whole)
+
+
+def _check_classes(client: Client, model: str | None, names: list[str]) -> None:
+    """Only the server has the labels. A misspelt one would otherwise count nothing for ever."""
+    if not names:
+        return
+    try:
+        client.detect(np.zeros((32, 32, 3), np.uint8), model=model, classes=names)
+    except InvalidInput as error:
+        raise InvalidInput(str(error).replace("parameter classes", "count")) from None
