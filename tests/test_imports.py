@@ -14,6 +14,7 @@ ALLOWED = {
     "vision": {"contract"},
     "text": {"contract"},
     "models": {"contract", "vision"},
+    "tasks": {"contract", "text", "models"},
     "networks": {"contract", "vision", "text", "models"},
     "stages": {"contract", "vision", "text", "models", "networks"},
     "repository": {"contract", "vision", "models"},
@@ -21,7 +22,7 @@ ALLOWED = {
     "deploy": {"contract", "models", "repository"},
     "client": {"contract", "vision", "video"},
     "files": {"contract", "vision"},
-    "video": {"contract", "vision", "client"},
+    "video": {"contract", "vision"},
     "stream": {"contract", "client"},
     "evaluation": {"contract", "vision", "files", "client"},
     "bench": {"contract", "vision", "files", "client"},
@@ -34,6 +35,7 @@ ALLOWED = {
         *("selfcheck", "files", "video", "stream", "evaluation", "bench"),
     },
 }
+BELOW_TASKS = ("contract", "vision", "text", "models")
 
 
 @pytest.mark.parametrize("package", sorted(p.parent.name for p in PACKAGE.glob("*/__init__.py")))
@@ -44,13 +46,16 @@ def test_a_package_imports_only_those_below_it(package):
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("tritonpipe.")
     }
-    assert imported & set(ALLOWED) <= ALLOWED[package] | {package}
+    assert imported & set(ALLOWED) <= ALLOWED[package] | {package} | (
+        {"tasks"} if package not in BELOW_TASKS else set()
+    )
 
 
 @pytest.mark.parametrize(
     ("package", "absent"),
     [
         ("cli", ["torch", "transformers", "huggingface_hub", "tokenizers"]),
+        ("tasks", ["torch", "transformers", "tokenizers", "tritonclient"]),
         ("stages", ["torch", "transformers", "tritonclient", "typer"]),
     ],
 )

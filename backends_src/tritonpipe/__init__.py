@@ -3,24 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tritonpipe.contract.results import (
-    Classification,
-    Detection,
-    Detections,
-    Entities,
-    Entity,
-    Filler,
-    Fillers,
-    LabelScore,
-)
+from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
 from tritonpipe.vision.parsing import PictureSize
 
 if TYPE_CHECKING:
+    from tritonpipe.client.async_client import AsyncClient
     from tritonpipe.client.client import Client
+    from tritonpipe.tasks.fill_mask import Filler, Fillers
+    from tritonpipe.tasks.token_classification import Entities, Entity
     from tritonpipe.video.job import VideoFrame
 
 __all__ = [
+    "AsyncClient",
     "Classification",
     "Client",
     "Detection",
@@ -37,11 +32,19 @@ __all__ = [
     "Unavailable",
     "VideoFrame",
 ]
-_LAZY = {"Client": "tritonpipe.client.client", "VideoFrame": "tritonpipe.video.job"}
+_LAZY = {
+    "AsyncClient": "client.async_client",
+    "Client": "client.client",
+    "Entities": "tasks.token_classification",
+    "Entity": "tasks.token_classification",
+    "Filler": "tasks.fill_mask",
+    "Fillers": "tasks.fill_mask",
+    "VideoFrame": "video.job",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Every stage process imports this package, and none of them should pay for the client.
     if name in _LAZY:
-        return getattr(import_module(_LAZY[name]), name)
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

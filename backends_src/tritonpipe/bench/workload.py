@@ -11,6 +11,7 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.samples import SENTENCES, sample_photos
+from tritonpipe.tasks.text import text_tasks
 from tritonpipe.vision.decode import EncodedImage
 
 INPUTS = {tensor.name for tensor in (t.IMAGE, t.PIXELS, t.FASTDEPLOY_INPUT, *t.TEXTS)}
@@ -48,10 +49,17 @@ def workload(
         call(0)  # Better to fail now, with the cause, than to count errors.
         return call
 
-    for gap in ("[MASK]", "<mask>") if not texts and f"{model}_fillers" in client.models() else ():
+    for template in () if texts else _sample_templates(client, model):
         with suppress(InvalidInput):
-            return calling([(f"{sentence} It is {gap}.", "") for sentence in SENTENCES])
+            return calling([(template.format(sentence), "") for sentence in SENTENCES])
     return calling(texts or [(sentence, "") for sentence in SENTENCES])
+
+
+def _sample_templates(client: Client, model: str) -> Sequence[str]:
+    """Those of the pipeline's text task, which its last stage is named after."""
+    served = client.models()
+    tasks = (task for task in text_tasks().values() if f"{model}_{task.answers}" in served)
+    return next((task.sample_templates for task in tasks), ())
 
 
 def _picture(name: str, path: Path) -> Array:

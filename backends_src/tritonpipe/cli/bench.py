@@ -12,10 +12,10 @@ from tritonpipe.cli.connection import asked_pipeline, connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table
 from tritonpipe.client.client import Client
-from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind
 from tritonpipe.errors import InvalidInput
 from tritonpipe.files.pictures import find_pictures
 from tritonpipe.files.texts import Columns, read_texts
+from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, PipelineKind
 
 
 class _AnyPipeline(PipelineKind):

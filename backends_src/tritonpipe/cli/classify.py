@@ -7,14 +7,14 @@ from typer import Argument, BadParameter, Exit, Option
 
 from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
-from tritonpipe.cli.results import show_text_result
+from tritonpipe.cli.results import json_fields, show_text_result
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import ClassifyOptions, outcome
 from tritonpipe.client.ordering import in_order
-from tritonpipe.client.pipelines import CLASSIFIER
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.files.texts import Columns, Example, read_lines, read_texts
+from tritonpipe.tasks.task import CLASSIFIER
 
 _IN_FLIGHT = 32
 
@@ -27,7 +27,7 @@ def command(
     text_column: TextColumn = None,
     pair: Annotated[str, Option(help="A second text to go with each, for a model of pairs.")] = "",
     top_labels: Annotated[
-        int | None, Option(min=1, help="How many labels or fillers to give.")
+        int | None, Option(min=1, help="How many of the best answers to give.")
     ] = None,
     truncate: Annotated[bool, Option(help="Cut a text that is too long, or refuse it.")] = True,
     as_json: AsJson = False,
@@ -36,7 +36,7 @@ def command(
     model: ModelName = None,
     spec: SpecFile = None,
 ) -> None:
-    """Classify texts, find their entities, or fill their masks."""
+    """Run texts through a pipeline of any text task."""
     examples = _examples(texts or [], file, Columns(text_column))
     options = ClassifyOptions(top_labels=top_labels, truncate=truncate)
     failed = False
@@ -55,7 +55,7 @@ def command(
                 if as_json:
                     print_json({"text": example.text, "error": str(result)})
             elif as_json:
-                print_json({"text": example.text, **vars(result)})
+                print_json({"text": example.text, **json_fields(result)})
             else:
                 show_text_result(example.text, result, top_labels)
     raise Exit(int(failed))

@@ -9,9 +9,10 @@ import typer
 from tritonpipe.cli.terminal import say
 from tritonpipe.client.address import Address
 from tritonpipe.client.client import DEFAULT_URL, Client
-from tritonpipe.client.pipelines import PipelineKind, pixels_model
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, InvalidInput
+from tritonpipe.tasks.detection import pixels_model
+from tritonpipe.tasks.task import PipelineKind
 
 
 @contextmanager

@@ -6,13 +6,13 @@ from typer import Argument, Context, Exit, Option
 from tritonpipe.cli import detection_flags as rule
 from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
-from tritonpipe.cli.results import show_detections
+from tritonpipe.cli.results import json_fields, show_detections
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import each
-from tritonpipe.client.pipelines import DETECTOR
 from tritonpipe.contract.results import Detections
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.files.pictures import annotated_paths, find_pictures, save_annotated
+from tritonpipe.tasks.task import DETECTOR
 
 _IN_FLIGHT = 8
 
@@ -59,7 +59,7 @@ def command(
                 if as_json:
                     print_json({"file": str(file), "error": str(result)})
             elif as_json:
-                print_json({"file": str(file), **vars(result)})
+                print_json({"file": str(file), **json_fields(result)})
             else:
                 show_detections(str(file), result)
     raise Exit(int(failed))

@@ -7,10 +7,10 @@ from typer import BadParameter, Exit, Option
 from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table, with_progress
-from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR
 from tritonpipe.errors import InvalidInput, TritonpipeError, blame
 from tritonpipe.evaluation import accuracy, coco
 from tritonpipe.files.texts import Columns, read_table
+from tritonpipe.tasks.task import CLASSIFIER, DETECTOR
 
 Result = TypeVar("Result")
 

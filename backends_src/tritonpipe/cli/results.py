@@ -1,9 +1,14 @@
 """Results, as people read them."""
 
+import math
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any
+
 from rich.text import Text
 
 from tritonpipe.cli.terminal import out, printable, table
-from tritonpipe.contract.results import Classification, Detections, Entities, TextResult
+from tritonpipe.contract.results import Detections, LabelScore, Result, TextResult
 
 
 def show_detections(name: str, found: Detections) -> None:
@@ -23,17 +28,35 @@ def show_text_result(text: str, result: TextResult, top: int | None = None) -> N
     """A few lines at most, so that results can be read as they come."""
     words = _one_line(text)
     note = ("  (truncated)" if result.truncated else "", "dim")
-    if isinstance(result, Classification):
-        scores = "  ".join(f"{item.label} {item.score:.3f}" for item in result.labels[: top or 1])
+    rankings = result.rankings()
+    if [ranking.title for ranking in rankings] == [""]:
+        scores = _scores(rankings[0].labels[: top or 1])
         out.print(Text.assemble((printable(scores), "bold"), "  ", words, note), soft_wrap=True)
         return
-    if isinstance(result, Entities):
-        lines = [f"{e.label} {e.score:.3f}  {_one_line(e.text)}" for e in result.entities]
-    else:
-        lines = ["  ".join(f"{f.token.strip()} {f.score:.3f}" for f in m) for m in result.masks]
+    lines = [_scores(ranking.labels) for ranking in rankings]
+    lines += [f"{span.label} {span.score:.3f}  {_one_line(span.text)}" for span in result.spans()]
     out.print(Text.assemble((words, "bold"), note), soft_wrap=True)
     for line in lines or ["no entities"]:
         out.print(f"  {printable(line)}", soft_wrap=True)
+
+
+def json_fields(result: Result) -> dict[str, Any]:
+    """For --json. In the outputs of custom steps, bytes become base64, and NaN becomes null."""
+    return vars(result) | ({"outputs": _for_json(dict(result.outputs))} if result.outputs else {})
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_for_json, value))
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _scores(labels: Sequence[LabelScore]) -> str:
+    return "  ".join(f"{item.label.strip()} {item.score:.3f}" for item in labels)
 
 
 def _one_line(text: str) -> str:

@@ -8,11 +8,11 @@ from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import drop_stdout
 from tritonpipe.client.client import Client
-from tritonpipe.client.pipelines import CLASSIFIER
 from tritonpipe.stream.dialects import DIALECTS, DialectName
 from tritonpipe.stream.reader import StreamReader
 from tritonpipe.stream.session import Session
 from tritonpipe.stream.tokens import TokenPipeline
+from tritonpipe.tasks.task import CLASSIFIER
 
 # A host has its own timeouts, and would rather hear of a lost server than wait for it.
 _RETRY_SECONDS = 5

@@ -9,8 +9,8 @@ from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import err, print_json, printable, say, with_progress
 from tritonpipe.cli.terminal import out as stdout
-from tritonpipe.client.pipelines import DETECTOR
 from tritonpipe.errors import needs_extra
+from tritonpipe.tasks.task import DETECTOR
 from tritonpipe.video.job import VideoJob
 from tritonpipe.video.summary import Summary
 

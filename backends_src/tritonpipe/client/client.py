@@ -2,35 +2,26 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from tritonpipe.client.address import Address
-from tritonpipe.client.inputs import (
-    USE_OBJECTS,
-    Image,
-    Text,
-    check_several,
-    exact_array,
-    image_inputs,
-    may_have_lost_zeros,
-    text_inputs,
-)
-from tritonpipe.client.ordering import in_order
-from tritonpipe.client.pipelines import CLASSIFIER, DETECTOR, PipelineKind, pixels_model
-from tritonpipe.client.retrying import Retrying
+from tritonpipe.client.core import ITEMS_IN_FLIGHT, ClientCore
+from tritonpipe.client.inputs import Image, Text, check_several
+from tritonpipe.client.ordering import batches, in_order
 from tritonpipe.client.transport import Json, Transport
-from tritonpipe.contract import tensors as t
+from tritonpipe.client.waiting import Blocking, finish
 from tritonpipe.contract.access import API_KEY_VARIABLE
-from tritonpipe.contract.results import Detections, TextResult, text_result
+from tritonpipe.contract.results import Detections, Result, TextResult
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable, needs_extra
+from tritonpipe.errors import TritonpipeError, Unavailable, needs_extra
+from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, PipelineKind
 from tritonpipe.video.job import VideoFrame, VideoJob
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_DETECTOR, DEFAULT_CLASSIFIER = DETECTOR.usual, CLASSIFIER.usual
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 
 class DetectOptions(TypedDict, total=False):
@@ -66,11 +57,10 @@ class Client:
         api_key: str | None = None,
         retry_for: float | None = None,
     ) -> None:
-        self._address = address = Address.parse(url)
+        address = Address.parse(url)
         self.url = address.url
         transport = _transport(address, timeout, api_key or os.environ.get(API_KEY_VARIABLE))
-        self._transport = Retrying(transport, retry_for, timeout, address)
-        self._defaults: dict[PipelineKind, str] = {}
+        self._core = ClientCore(address, transport, Blocking(), timeout, retry_for)
 
     def __enter__(self) -> Self:
         return self
@@ -79,22 +69,43 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._transport.close()
+        finish(self._core.transport.close())
+
+    def run(
+        self,
+        model: str,
+        items: Iterable[Image | Text],
+        *,
+        batch_size: int | None = None,
+        in_flight: int | None = None,
+        **parameters: object,
+    ) -> Iterator[Result | TritonpipeError]:
+        """The results of any task's pipeline, in order. An item that fails gives its error.
+
+        `batch_size` items go in one request, and `in_flight` requests are at the server at once.
+        By default a list is batched, and an iterator's items are sent one by one as they come.
+        """
+        check_several(items, "detect or classify")
+        plan = finish(self._core.plan(model, items, batch_size, in_flight))
+
+        def send(batch: list[Image | Text]) -> list[Any]:
+            return finish(self._core.batch(plan.kind, batch, model, parameters))
+
+        answered = in_order(send, batches(items, plan.batch_size), plan.in_flight)
+        return (result for batch in answered for result in batch)
 
     def detect(
         self, image: Image, *, model: str | None = None, **options: Unpack[DetectOptions]
     ) -> Detections:
-        inputs, model = image_inputs(image), self.pipeline(DETECTOR, model)
-        model = pixels_model(model) if t.PIXELS.name in inputs else model
-        reply = self.infer(model, inputs, options, outputs=[t.DETECTIONS.name])
-        return Detections.from_json(reply[t.DETECTIONS.name][0, 0])
+        found: Detections = finish(self._core.one(DETECTOR, image, model, options))
+        return found
 
     def detect_many(
         self,
         images: Iterable[Image],
         *,
         model: str | None = None,
-        in_flight: int = 8,
+        in_flight: int = ITEMS_IN_FLIGHT[DETECTOR],
         **options: Unpack[DetectOptions],
     ) -> Iterator[Detections | TritonpipeError]:
         """Results in order. A picture that fails gives its error in its place."""
@@ -125,19 +136,16 @@ class Client:
     def classify(
         self, text: Text, *, model: str | None = None, **options: Unpack[ClassifyOptions]
     ) -> TextResult:
-        """Labels, entities or fillers, as the pipeline's task has it."""
-        inputs = text_inputs(text)
-        reply = self.infer(
-            self.pipeline(CLASSIFIER, model), inputs, options, outputs=[t.RESULT.name]
-        )
-        return text_result(reply[t.RESULT.name][0, 0])
+        """Of the type that the pipeline's task has, such as `Classification`."""
+        result: TextResult = finish(self._core.one(CLASSIFIER, text, model, options))
+        return result
 
     def classify_many(
         self,
         texts: Iterable[Text],
         *,
         model: str | None = None,
-        in_flight: int = 32,
+        in_flight: int = ITEMS_IN_FLIGHT[CLASSIFIER],
         **options: Unpack[ClassifyOptions],
     ) -> Iterator[TextResult | TritonpipeError]:
         """Results in order. A text that fails gives its error in its place."""
@@ -153,69 +161,40 @@ class Client:
         outputs: Sequence[str] = (),
     ) -> dict[str, Array]:
         """Call any model with named arrays. With no `outputs`, all of them come back."""
-        given = {k: _spell(v) for k, v in (parameters or {}).items() if v is not None}
-        exact = {name: exact_array(name, array) for name, array in inputs.items()}
-        try:
-            return self._transport.infer(model, exact, given, outputs)
-        except InvalidInput as error:
-            if any(may_have_lost_zeros(name, array) for name, array in inputs.items()):
-                raise InvalidInput(f"{error} ({USE_OBJECTS})") from None
-            raise
+        return finish(self._core.infer(model, inputs, parameters, outputs))
 
     def pipeline(self, kind: PipelineKind, model: str | None = None) -> str:
         """The name of the pipeline that a call of this kind, with this `model`, goes to."""
-        if named := model or self._address.pipeline:
-            return named
-        if kind not in self._defaults:
-            self._defaults[kind] = self._default(kind)
-        return self._defaults[kind]
+        return finish(self._core.pipeline(kind, model))
 
     def pipelines(self, kind: PipelineKind) -> list[str]:
         """The loaded pipelines of one kind."""
-        return [name for name in self.models() if kind.fits(self.metadata(name))]
+        return finish(self._core.pipelines(kind))
 
     def ready(self) -> bool:
-        return self._transport.ready()
+        return finish(self._core.transport.ready())
 
     def models(self) -> list[str]:
-        """The loaded models. From the statistics, because the repository index is restricted."""
-        return sorted({entry["name"] for entry in self.statistics()})
+        """The loaded models."""
+        return finish(self._core.models())
 
     def metadata(self, model: str) -> Json:
         """A model's inputs and outputs, as the KServe protocol describes them."""
-        return self._transport.metadata(model)
+        return finish(self._core.transport.metadata(model))
 
     def statistics(self) -> list[Json]:
         """Triton's counters and timers, one entry for each model."""
-        return self._transport.statistics()
-
-    def _default(self, kind: PipelineKind) -> str:
-        usual = outcome(lambda: self.metadata(kind.usual))
-        if not isinstance(usual, TritonpipeError) and kind.fits(usual):
-            return kind.usual
-        fitting = outcome(lambda: self.pipelines(kind))
-        if isinstance(fitting, TritonpipeError):  # A gateway may let only inference through.
-            return kind.usual
-        if name := kind.default_among(fitting):
-            return name
-        if not fitting and not isinstance(usual, TritonpipeError):
-            return kind.usual  # One that was edited by hand may have more inputs, and still work.
-        if not fitting:
-            raise ServerError(f"{self.url} has no {kind.noun} pipeline")
-        raise ServerError(
-            f"{self.url} has several {kind.noun} pipelines; "
-            f"choose one of {', '.join(fitting)} with model="
-        )
+        return finish(self._core.transport.statistics())
 
 
 def each(
-    call: Callable[[Item], Result], items: Iterable[Item], in_flight: int
-) -> Iterator[Result | TritonpipeError]:
+    call: Callable[[Item], Value], items: Iterable[Item], in_flight: int
+) -> Iterator[Value | TritonpipeError]:
     """Each item's outcome, in order."""
     return in_order(lambda item: outcome(lambda: call(item)), items, in_flight)
 
 
-def outcome(call: Callable[[], Result]) -> Result | TritonpipeError:
+def outcome(call: Callable[[], Value]) -> Value | TritonpipeError:
     """A request's result, or the error that is its own. A server that is gone is nobody's own."""
     try:
         return call()
@@ -234,8 +213,3 @@ def _transport(address: Address, timeout: float, api_key: str | None) -> Transpo
     from tritonpipe.client.http import HttpTransport
 
     return HttpTransport(address.url, timeout, api_key)
-
-
-def _spell(value: object) -> str:
-    # Strings, because older servers refuse a floating-point parameter.
-    return ",".join(map(str, value)) if isinstance(value, list | tuple | set) else str(value)

@@ -1,8 +1,8 @@
-"""KServe v2 over gRPC."""
+"""KServe v2 over gRPC, through tritonclient's blocking client or its aio twin."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
@@ -33,57 +33,68 @@ _CHANNEL = [
 
 
 class GrpcTransport:
-    def __init__(self, address: str, timeout: float, api_key: str | None) -> None:
+    def __init__(
+        self, address: str, timeout: float, api_key: str | None, *, on_event_loop: bool = False
+    ) -> None:
         self._key = key_header(GRPC_API_KEY_HEADER, api_key)
-        self._url, self._timeout = f"grpc://{address}", timeout
-        self._client = grpc.InferenceServerClient(address, channel_args=_CHANNEL)
+        self._address, self._url, self._timeout = address, f"grpc://{address}", timeout
+        self._on_event_loop = on_event_loop
+        self._client: Any = None
+        if not on_event_loop:
+            self._client = grpc.InferenceServerClient(address, channel_args=_CHANNEL)
 
-    def infer(
+    async def infer(
         self,
         model: str,
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
     ) -> dict[str, Array]:
-        with self._our_errors():
-            result = self._client.infer(
-                model,
-                tensors(grpc, inputs),
-                outputs=[grpc.InferRequestedOutput(name) for name in outputs] or None,
-                parameters=dict(parameters),
-                headers=self._key,
-                client_timeout=self._timeout,
-            )
+        result = await self._call(
+            "infer",
+            model,
+            tensors(grpc, inputs),
+            outputs=[grpc.InferRequestedOutput(name) for name in outputs] or None,
+            parameters=dict(parameters),
+            headers=self._key,
+        )
         return {
             output.name: result.as_numpy(output.name) for output in result.get_response().outputs
         }
 
-    def ready(self) -> bool:
+    async def ready(self) -> bool:
         try:
-            return bool(self._client.is_server_ready(client_timeout=self._timeout))
-        except InferenceServerException:
+            return bool(await self._call("is_server_ready"))
+        except TritonpipeError:
             return False
 
-    def metadata(self, model: str) -> Json:
-        with self._our_errors():
-            return dict(
-                self._client.get_model_metadata(model, as_json=True, client_timeout=self._timeout)
-            )
+    async def metadata(self, model: str) -> Json:
+        return dict(await self._call("get_model_metadata", model, as_json=True))
 
-    def statistics(self) -> list[Json]:
-        with self._our_errors():
-            found = self._client.get_inference_statistics(
-                as_json=True, client_timeout=self._timeout
-            )
+    async def config(self, model: str) -> Json:
+        return dict((await self._call("get_model_config", model, as_json=True))["config"])
+
+    async def statistics(self) -> list[Json]:
+        found = await self._call("get_inference_statistics", as_json=True)
         return list(found.get("model_stats", ()))
 
-    def close(self) -> None:
-        self._client.close()
+    async def close(self) -> None:
+        if not self._on_event_loop:
+            self._client.close()
+        elif self._client:
+            client, self._client = self._client, None
+            await client.close()
 
-    @contextmanager
-    def _our_errors(self) -> Iterator[None]:
+    async def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        if self._client is None:  # Only now, because an aio channel binds to the running loop.
+            from tritonclient.grpc import aio
+
+            self._client = aio.InferenceServerClient(self._address, channel_args=_CHANNEL)
         try:
-            yield
+            reply = getattr(self._client, method)(
+                *arguments, client_timeout=self._timeout, **options
+            )
+            return await reply if self._on_event_loop else reply
         except InferenceServerException as error:
             status = str(error.status()).removeprefix("StatusCode.")
             raise self._ours(status, without_wrapping(error.message())) from None

@@ -1,19 +1,23 @@
-"""KServe v2 over HTTP, with binary tensors.
+"""KServe v2 over HTTP, with binary tensors, for `Client`.
 
-tritonclient encodes and decodes, but does not carry: its gevent connections can't be shared between
-threads.
+tritonclient encodes and decodes, but urllib3 carries: tritonclient's gevent connections can't be
+shared between threads.
 """
 
 import json
 from collections.abc import Mapping, Sequence
+from http.client import BadStatusLine
+from typing import Any
 from urllib.parse import quote, urlsplit
 
+import urllib3
 from tritonclient import http
 
-from tritonpipe.client.connections import Connections, Reply
 from tritonpipe.client.transport import (
+    CONNECT_SECONDS,
     PASSING,
     Json,
+    Unreachable,
     key_header,
     key_refused,
     tensors,
@@ -21,8 +25,9 @@ from tritonpipe.client.transport import (
 )
 from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, ServerError, Unavailable
+from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable, gist
 
+MOST_CONNECTIONS = 256
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _INVALID = (400, 413)
 _UNAVAILABLE = (429, 502, 503, 504)  # All but 503 come from a proxy.
@@ -31,10 +36,10 @@ _UNAVAILABLE = (429, 502, 503, 504)  # All but 503 come from a proxy.
 class HttpTransport:
     def __init__(self, url: str, timeout: float, api_key: str | None) -> None:
         self._key = key_header(API_KEY_HEADER, api_key)
-        self._url = url.rstrip("/")
-        self._connections = Connections(self._url, timeout)
+        self._url, self._timeout = url.rstrip("/"), timeout
+        self._pool = _pool(self._url, timeout)
 
-    def infer(
+    async def infer(
         self,
         model: str,
         inputs: Mapping[str, Array],
@@ -48,47 +53,95 @@ class HttpTransport:
         )
         headers = {_JSON_LENGTH: str(json_length)} if json_length else {}
         reply = self._request(f"models/{quote(model, safe='')}/infer", body, headers)
-        result = http.InferenceServerClient.parse_response_body(
-            reply.data, header_length=reply.headers.get(_JSON_LENGTH)
+        return arrays(
+            http.InferenceServerClient.parse_response_body(
+                reply.data, header_length=reply.headers.get(_JSON_LENGTH)
+            )
         )
-        return {o["name"]: result.as_numpy(o["name"]) for o in result.get_response()["outputs"]}
 
-    def ready(self) -> bool:
+    async def ready(self) -> bool:
         try:
             return self._request("health/ready").status == 200
         except (ServerError, InvalidInput):
             return False
 
-    def metadata(self, model: str) -> Json:
+    async def metadata(self, model: str) -> Json:
         return self._json(f"models/{quote(model, safe='')}")
 
-    def statistics(self) -> list[Json]:
+    async def config(self, model: str) -> Json:
+        return self._json(f"models/{quote(model, safe='')}/config")
+
+    async def statistics(self) -> list[Json]:
         return list(self._json("models/stats")["model_stats"])
 
-    def close(self) -> None:
-        self._connections.close()
+    async def close(self) -> None:
+        # A closed pool refuses requests, but a closed client may be used again.
+        used, self._pool = self._pool, _pool(self._url, self._timeout)
+        used.close()
 
     def _json(self, route: str) -> Json:
         try:
             return dict(json.loads(self._request(route).data))
         except (ValueError, TypeError):
-            raise ServerError(f"{self._url} does not answer as a KServe v2 server") from None
+            raise not_kserve(self._url) from None
 
     def _request(
         self, route: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
-    ) -> Reply:
-        reply = self._connections.exchange(f"/v2/{route}", body, {**self._key, **(headers or {})})
+    ) -> urllib3.BaseHTTPResponse:
+        path, headers = f"{urlsplit(self._url).path}/v2/{route}", {**self._key, **(headers or {})}
+        try:
+            reply = self._pool.urlopen("POST" if body else "GET", path, body, headers)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error.__context__ or error
+            # The text of a BadStatusLine is whatever bytes came, which may be binary.
+            said = "it does not speak HTTP" if type(cause) is BadStatusLine else gist(cause)
+            raise Unreachable(f"no answer from {self._url}: {said}") from error
         if reply.status == 200:
             return reply
-        if reply.status in (401, 403):
-            raise key_refused(self._url, bool(self._key))
         try:
-            message = without_wrapping(json.loads(reply.data)["error"])
+            message = str(json.loads(reply.data)["error"])
         except (ValueError, LookupError, TypeError):
             message = f"{self._url} answered {reply.status} {reply.reason}"
-        if reply.status == 404 and "model" not in message and (path := urlsplit(self._url).path):
-            message += f"; {path} in the URL is a prefix for a gateway, and names no pipeline"
-        if reply.status in _INVALID:
-            raise InvalidInput(message)
-        passing = reply.status in _UNAVAILABLE or PASSING.search(message)
-        raise (Unavailable if passing else ServerError)(message)
+        raise refusal(self._url, reply.status, message, key_sent=bool(self._key))
+
+
+def arrays(result: Any) -> dict[str, Array]:
+    """The outputs of a `tritonclient.http.InferResult`."""
+    return {o["name"]: result.as_numpy(o["name"]) for o in result.get_response()["outputs"]}
+
+
+def not_kserve(url: str) -> ServerError:
+    return ServerError(f"{url} does not answer as a KServe v2 server")
+
+
+def refusal(url: str, status: int, message: str, *, key_sent: bool) -> TritonpipeError:
+    """Our error for a reply whose status is not 200."""
+    if status in (401, 403):
+        return key_refused(url, key_sent)
+    message = without_wrapping(message)
+    if status == 404 and "model" not in message and (path := urlsplit(url).path):
+        message += f"; {path} in the URL is a prefix for a gateway, and names no pipeline"
+    if status in _INVALID:
+        return InvalidInput(message)
+    passing = status in _UNAVAILABLE or PASSING.search(message)
+    return (Unavailable if passing else ServerError)(message)
+
+
+def _pool(url: str, timeout: float) -> urllib3.HTTPConnectionPool:
+    try:
+        pool = urllib3.connection_from_url(
+            url, maxsize=MOST_CONNECTIONS, timeout=timeout, retries=False
+        )
+    except ValueError as error:
+        raise InvalidInput(f"can't read the URL {url}: {gist(error)}") from None
+
+    # urllib3's own connect timeout also bounds sending the request, which may be large.
+    class Connection(pool.ConnectionCls):  # type: ignore[misc, name-defined]
+        def connect(self) -> None:
+            self.timeout = min(timeout, CONNECT_SECONDS)
+            super().connect()
+            self.timeout = timeout
+            self.sock.settimeout(timeout)
+
+    pool.ConnectionCls = Connection
+    return pool

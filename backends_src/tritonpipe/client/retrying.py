@@ -3,11 +3,12 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
 from tritonpipe.client.address import Address
 from tritonpipe.client.transport import Json, Transport, Unreachable
+from tritonpipe.client.waiting import Waiting
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import Unavailable
 
@@ -25,50 +26,63 @@ class Retrying:
     """
 
     def __init__(
-        self, transport: Transport, retry_for: float | None, timeout: float, address: Address
+        self,
+        transport: Transport,
+        waiting: Waiting,
+        retry_for: float | None,
+        timeout: float,
+        address: Address,
     ) -> None:
         self._transport, self._retry_for, self._timeout = transport, retry_for, timeout
-        self._address = address
+        self._address, self._waiting = address, waiting
         self._reached = False
         self._closed = threading.Event()
 
-    def infer(
+    async def infer(
         self,
         model: str,
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
     ) -> dict[str, Array]:
-        return self._insist(lambda: self._transport.infer(model, inputs, parameters, outputs))
+        return await self._insist(lambda: self._transport.infer(model, inputs, parameters, outputs))
 
-    def ready(self) -> bool:
-        ready = self._transport.ready()
+    async def ready(self) -> bool:
+        ready = await self._transport.ready()
         self._reached |= ready
         return ready
 
-    def metadata(self, model: str) -> Json:
-        return self._insist(lambda: self._transport.metadata(model))
+    async def metadata(self, model: str) -> Json:
+        return await self._insist(lambda: self._transport.metadata(model))
 
-    def statistics(self) -> list[Json]:
-        return self._insist(self._transport.statistics)
+    async def statistics(self) -> list[Json]:
+        return await self._insist(self._transport.statistics)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._closed.set()
-        self._transport.close()
+        await self._transport.close()
 
-    def _insist(self, call: Callable[[], Result]) -> Result:
+    async def _insist(self, call: Callable[[], Awaitable[Result]]) -> Result:
         start, first_failure, pause = time.monotonic(), None, _FIRST_PAUSE
         while True:
             try:
-                result = call()
+                result = await call()
             except Unavailable as error:
                 self._reached |= not isinstance(error, Unreachable)
                 first_failure = first_failure or time.monotonic()
                 since = first_failure if self._reached else start
                 left = min(since + self._patience(), start + self._timeout) - time.monotonic()
-                # Jitter keeps the clients that were refused together from coming back together.
-                if left <= 0 or self._closed.wait(min(left, random.uniform(pause / 2, pause))):
-                    if not self._reached and (advice := self._address.wrong_scheme()):
+                if left > 0:
+                    # Jitter keeps clients that were refused together from coming back together.
+                    seconds = min(left, random.uniform(pause / 2, pause))
+                    await self._waiting.sleep(seconds, unless=self._closed)
+                if left <= 0 or self._closed.is_set():
+                    advice = (
+                        None
+                        if self._reached
+                        else await self._waiting.call(self._address.wrong_scheme)
+                    )
+                    if advice:
                         raise Unreachable(f"no answer from {self._address.url}: {advice}") from None
                     raise
                 pause = min(2 * pause, _LONGEST_PAUSE)

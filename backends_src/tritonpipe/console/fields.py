@@ -11,19 +11,13 @@ from tritonpipe.console.model import ServedModel
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import ConfigError
-from tritonpipe.samples import SENTENCES, sample_photos
+from tritonpipe.samples import sample_photos
+from tritonpipe.tasks.text import TextTask, text_tasks
 
 _PICTURE_NAME = re.compile(r"image|img|picture|photo|jpe?g|png|frame|pixel", re.IGNORECASE)
 _CHANNELS = (3, 1)
 _SMALLEST_SIDE = 8
 _MOST_EXAMPLE_NUMBERS = 32
-_SENTENCES_BY_TASK = {
-    "token-classification": (
-        "Ada Lovelace wrote to Charles Babbage from London.",
-        "The Red Cross was founded in Geneva by Henry Dunant.",
-    ),
-    "fill-mask": ("The capital of France is [MASK].", "She poured a [MASK] of [MASK] for me."),
-}
 
 
 class Kind(StrEnum):
@@ -123,7 +117,7 @@ def example(tensor: Tensor, model: ServedModel, kind: Kind, turn: int = 0) -> En
         return Entry(kind, file=photos[turn % len(photos)] if photos else None)
     count = math.prod(map(abs, tensor.dims))
     if kind is Kind.TEXT:
-        sentences = _SENTENCES_BY_TASK.get(model.text_task, SENTENCES)
+        sentences = text_tasks().get(model.text_task, TextTask).examples
         lines = (sentences[(turn + line) % len(sentences)] for line in range(count))
         return Entry(kind, "\n".join(lines))
     one = "true" if tensor.datatype == "BOOL" else "1"

@@ -75,7 +75,9 @@ class FormState:
             return
         pictures = (picture for given in inputs if (picture := given.picture()) is not None)
         texts = (given.entry.text for given in inputs if given.entry.kind is Kind.TEXT)
-        self.scene = Scene(answer.outputs, next(pictures, None), next(texts, ""))
+        self.scene = Scene(
+            answer.outputs, next(pictures, None), next(texts, ""), self.model.text_task
+        )
         self.status = Status.done(answer.seconds)
 
     def drawing(self, controls: Controls) -> Html:

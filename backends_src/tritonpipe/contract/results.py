@@ -1,15 +1,35 @@
-"""What a pipeline answers, and its JSON form."""
+"""The results that several tasks share, and their JSON form."""
 
 import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 _ENCODER = json.JSONEncoder(default=vars, ensure_ascii=False)
 
 
 def to_json(result: Any) -> str:
-    """Any result below, or a dict that holds some, as one line of JSON."""
+    """A result, or a dict that holds some, as one line of JSON."""
     return _ENCODER.encode(result)
+
+
+class Result(ABC):
+    """What a pipeline answers for one item. Subclasses are frozen dataclasses."""
+
+    outputs: Mapping[str, Any] = MappingProxyType({})
+    """The outputs that the pipeline's custom steps add, by name, as plain Python values."""
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, text: str | bytes) -> Self: ...
+
+    def attach(self, outputs: Mapping[str, Any]) -> Self:
+        """Set `outputs`. It is no field, so that a result without any has no such key in JSON."""
+        if outputs:
+            object.__setattr__(self, "outputs", outputs)
+        return self
 
 
 @dataclass(frozen=True)
@@ -22,7 +42,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Detections:
+class Detections(Result):
     """What was found in one picture, best score first."""
 
     width: int
@@ -45,8 +65,38 @@ class LabelScore:
     score: float
 
 
+class Ranking(NamedTuple):
+    title: str
+    """Which part of the text it is about; empty for the whole."""
+    labels: Sequence[LabelScore]
+
+
 @dataclass(frozen=True)
-class Classification:
+class Span:
+    """A labelled part of a text."""
+
+    label: str
+    score: float
+    text: str
+    start: int
+    end: int
+    """`text` is `source[start:end]`, counted in code points."""
+
+
+class TextResult(Result):
+    """Programs that show any task's results, such as the console, use the two methods below."""
+
+    truncated: bool
+
+    def rankings(self) -> Sequence[Ranking]:
+        return ()
+
+    def spans(self) -> Sequence[Span]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Classification(TextResult):
     """The labels of one text, best first."""
 
     labels: tuple[LabelScore, ...]
@@ -66,48 +116,5 @@ class Classification:
         labels = (LabelScore(item["label"], item["score"]) for item in data["labels"])
         return cls(tuple(labels), data["truncated"])
 
-
-@dataclass(frozen=True)
-class Entity:
-    label: str
-    score: float
-    text: str
-    start: int
-    end: int
-    """`text` is `source[start:end]`, counted in code points."""
-
-
-@dataclass(frozen=True)
-class Entities:
-    """The entities of one text, in reading order."""
-
-    entities: tuple[Entity, ...]
-    truncated: bool
-
-
-@dataclass(frozen=True)
-class Filler:
-    token: str
-    token_id: int
-    score: float
-
-
-@dataclass(frozen=True)
-class Fillers:
-    """For each mask in one text, what could stand there, best first."""
-
-    masks: tuple[tuple[Filler, ...], ...]
-    truncated: bool
-
-
-TextResult = Classification | Entities | Fillers
-
-
-def text_result(text: str | bytes) -> TextResult:
-    """The `RESULT` of any text pipeline."""
-    match json.loads(text):
-        case {"entities": entities, "truncated": truncated}:
-            return Entities(tuple(Entity(**entity) for entity in entities), truncated)
-        case {"masks": masks, "truncated": truncated}:
-            return Fillers(tuple(tuple(Filler(**f) for f in mask) for mask in masks), truncated)
-    return Classification.from_json(text)
+    def rankings(self) -> Sequence[Ranking]:
+        return [Ranking("", self.labels)]

@@ -25,11 +25,11 @@ from tritonpipe.errors import ConfigError
 
 AUTO = "auto"
 MIB = 2**20
+DEFAULT_TEXT_TASK = "text-classification"
 
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
-TextTask = Literal["text-classification", "token-classification", "fill-mask"]
 Engine = Literal["auto", "torch"]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
 
@@ -185,7 +185,7 @@ class ParserSettings(DetectorModel):
 
 
 class TextModel(ModelSettings):
-    task: Annotated[TextTask, AnyCase] = "text-classification"
+    task: Annotated[str, AnyCase] = DEFAULT_TEXT_TASK
     """What the model does with a text."""
 
 
@@ -200,6 +200,8 @@ class ClassifierSettings(Compute, TextModel):
 
 
 class StepSettings(Limits):
+    task: Annotated[str, AnyCase] | None = None
+    """That of its pipeline, which decides the type of the result that it reads or replaces."""
     function: FunctionName
     inputs: Annotated[tuple[str, ...], Field(min_length=1), Listed]
     """The tensors that the function is called with, in order."""
@@ -223,9 +225,9 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,
     "token_classifier": ClassifierSettings,
-    "labels": ModelSettings,
-    "entities": ModelSettings,
-    "fillers": ModelSettings,
+    "text_results": TextModel,
     "step": StepSettings,
+    # What `text_results` is called in a repository that release 0.1 rendered.
+    **dict.fromkeys(("labels", "entities", "fillers"), ModelSettings),
 }
 """By the name of the stage's module in `tritonpipe.stages`."""

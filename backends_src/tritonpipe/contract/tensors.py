@@ -1,4 +1,4 @@
-"""Every tensor's name, type and shape. Shapes leave out the batch dimension."""
+"""The names, types and shapes of shared tensors. Shapes leave out the batch dimension."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -31,6 +31,8 @@ IMAGE_SIZE = Tensor("IMAGE_SIZE", "INT32", (2,))
 PICTURE = Tensor("picture", "UINT8", (-1,))
 PICTURE_SIZE = Tensor("picture_size", "INT32", (2,))
 PREPROCESSED = (PICTURE, PICTURE_SIZE, IMAGE_SIZE)
+# How the preprocess stage shrinks pictures, as JSON. The prefix keeps it clear of users' names.
+FRAMING = Tensor("tritonpipe.framing", "BYTES", (1,))
 
 NUM_DETECTIONS = Tensor("num_detections", "FP32", (1,))
 DETECTION_SCORES = Tensor("detection_scores", "FP32", (-1,))
@@ -65,14 +67,13 @@ WANTED = Tensor("wanted", "BOOL", (-1,), optional=True)
 OFFSETS = Tensor("offsets", "INT32", (-1, 2))
 TOKEN_PREDICTIONS = Tensor(PREDICTIONS.name, "FP32", (-1, -1))
 TOKENS = Tensor("tokens", "INT64", (-1,))
-# By wanted position, then by rank.
-FILLER_IDS = Tensor("filler_ids", "INT64", (-1, -1))
-FILLER_SCORES = Tensor("filler_scores", "FP32", (-1, -1))
 
 LABEL = Tensor("LABEL", "BYTES", (1,))
 SCORE = Tensor("SCORE", "FP32", (1,))
 RESULT = Tensor("RESULT", "BYTES", (1,))
 CLASSIFICATION_RESULTS = (LABEL, SCORE, RESULT)
+
+SHARED = tuple(value for value in list(vars().values()) if isinstance(value, Tensor))
 
 
 @cache

@@ -4,13 +4,13 @@ Nearly all of the time goes to linear layers, which treat each token alone. So t
 all texts are packed into one matrix, and are spread back into rows only for attention.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from tritonpipe.contract.settings import TextTask
 from tritonpipe.networks.engines.cuda_graphs import Outputs
 from tritonpipe.networks.engines.onednn import (
     FusedForFewRows,
@@ -140,20 +140,11 @@ class Bert:
         return {"states": (packing.spread(tokens) if self._per_token else tokens).float()}
 
 
-def bert_head(model: Any, task: TextTask) -> nn.Module:
-    """From states [N,D] to logits [N,C], in FP32."""
-    match task, model.config.model_type:
-        case "token-classification", _:
-            parts = [model.classifier]
-        case "fill-mask", "distilbert":
-            norm = model.vocab_layer_norm
-            parts = [model.vocab_transform, model.activation, norm, model.vocab_projector]
-        case "fill-mask", kind:
-            parts = [model.cls if kind == "bert" else model.lm_head]
-        case _, "distilbert":
-            parts = [model.pre_classifier, nn.ReLU(), model.classifier]
-        case _, "bert":
-            parts = [model.base_model.pooler.dense, nn.Tanh(), model.classifier]
-        case _:
-            parts = [model.classifier.dense, nn.Tanh(), model.classifier.out_proj]
-    return nn.Sequential(*parts)
+def bert_head(model: Any, layers: Sequence[str]) -> nn.Module:
+    """From states [N,D] to logits [N,C], in FP32. `layers` are as in a task's `heads`."""
+    return nn.Sequential(
+        *(
+            getattr(nn, name)() if name[0].isupper() else model.get_submodule(name)
+            for name in layers
+        )
+    )

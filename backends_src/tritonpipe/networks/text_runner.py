@@ -19,6 +19,7 @@ from tritonpipe.networks.heap import release_memory
 from tritonpipe.networks.loaders import hub_text
 from tritonpipe.networks.memory import in_fitting_parts
 from tritonpipe.networks.thread_pool import ThreadPool
+from tritonpipe.tasks.text import text_task
 from tritonpipe.text.batching import Budget, plan_batches, share_out
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow
@@ -44,13 +45,14 @@ class TextRunner:
         self.limits, self.classes, self.runtime = network.limits, network.classes, network.runtime
         self._body = network.body
         self.graph_count = 0
-        packs = network.own_pass and settings.task == "text-classification"
+        task = text_task(settings.task)
+        packs = network.own_pass and not task.per_token
         budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
         self._budget = replace(budget, texts=texts, padding=budget.padding if network.pads else 0)
         # Each graph keeps its output, and a vocabulary's logits at every position are gigabytes.
-        vocabulary_wide = settings.task == "fill-mask" and not network.own_pass
+        vocabulary_wide = task.vocabulary_wide and not network.own_pass
         if record and network.pads and not vocabulary_wide:
             self._capture(Graphed(network.body, record))
         on_cores = packs and not record and self.runtime.threads > 1

@@ -140,6 +140,7 @@ def for_any_outputs(model: Blueprint) -> list[Blueprint]:
     step = EnsembleStep(inner, writes={wire: name for name, wire in private.items()})
     about = f"Runs all of {inner.name}, whichever outputs are asked for."
     outer = ensemble(model.name, about, model.inputs, model.outputs, [step], config.max_batch_size)
+    outer.config.parameters.MergeFrom(config.parameters)
     return [inner, outer]
 
 

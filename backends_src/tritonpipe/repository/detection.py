@@ -49,9 +49,7 @@ class _Builder:
             self._parsed(preprocess) if self._pipeline.parser else [self._detector()]
         )
         stages = [preprocess, detector, postprocess]
-        custom = custom_steps(
-            name, self._pipeline, [t.IMAGE], t.DETECTION_RESULTS, self._folder, self._placement
-        )
+        custom = custom_steps(name, self._pipeline, [t.IMAGE], self._folder, self._placement)
         return [
             *custom.before,
             preprocess,
@@ -73,7 +71,7 @@ class _Builder:
             "Decodes and orients pictures, and shrinks them to what the network needs.",
             "preprocess",
             [tensor.as_optional() for tensor in forms],
-            t.PREPROCESSED,
+            [*t.PREPROCESSED, t.FRAMING],
             PreprocessSettings.taken_from(self._pipeline),
             self._placement.decoding(self._pipeline),
         )

@@ -12,6 +12,7 @@ from google.protobuf import text_format
 from tritonpipe.contract.settings import STAGE_SETTINGS, Settings
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.repository.protobuf import Config, pb
+from tritonpipe.tasks.text import text_tasks
 
 CONFIG = "config.pbtxt"
 DEFAULT_REPOSITORY = Path("model_repository")
@@ -47,10 +48,16 @@ class StoredModel:
         return {key: value.string_value for key, value in self.config.parameters.items()}
 
     def settings(self) -> Settings | None:
+        if not self.stage:
+            return None
         with blame(str(self.folder / CONFIG)):
-            return (
-                STAGE_SETTINGS[self.stage].from_parameters(self.parameters) if self.stage else None
-            )
+            return settings_type(self.stage, self.parameters).from_parameters(self.parameters)
+
+
+def settings_type(stage: str, parameters: Mapping[str, str]) -> type[Settings]:
+    """A text pipeline's last stage takes its task's settings. Other stages have their own."""
+    task = text_tasks().get(parameters.get("task", "").lower())
+    return task.settings if task and stage == "text_results" else STAGE_SETTINGS[stage]
 
 
 def model_folders(repository: Path) -> list[Path]:

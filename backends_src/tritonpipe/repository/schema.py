@@ -6,20 +6,22 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from tritonpipe.contract.settings import AUTO
-from tritonpipe.repository.spec import TASKS, CombinedPipeline
+from tritonpipe.repository.spec import CombinedPipeline, pipeline_type
 from tritonpipe.repository.spec_file import VERSION
+from tritonpipe.tasks import TASKS
 
 SCHEMA_NAME = "pipelines.schema.json"
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 
 
 def spec_schema() -> dict[str, Any]:
-    kinds = dict.fromkeys([*TASKS.values(), CombinedPipeline])
+    types = {task: pipeline_type(task) for task in TASKS}
+    kinds = dict.fromkeys([*types.values(), CombinedPipeline])
     references, shared = models_json_schema([(kind, "validation") for kind in kinds])
     pipeline = references[CombinedPipeline, "validation"]
     # Not oneOf: an editor would then list the complaints of every kind of pipeline.
-    for kind in dict.fromkeys(TASKS.values()):
-        tasks = [task for task, its_kind in TASKS.items() if its_kind is kind]
+    for kind in dict.fromkeys(types.values()):
+        tasks = [task for task, its_kind in types.items() if its_kind is kind]
         condition = {"properties": {"task": {"enum": tasks}}, "required": ["task"]}
         pipeline = {"if": condition, "then": references[kind, "validation"], "else": pipeline}
     pipeline |= {"type": "object", "properties": {"task": {"enum": list(TASKS)}}}

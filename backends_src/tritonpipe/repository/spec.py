@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from tritonpipe.contract.settings import (
     Channels,
@@ -16,12 +17,13 @@ from tritonpipe.contract.settings import (
     PostprocessSettings,
     PreprocessSettings,
     Settings,
-    TextTask,
     TokenizerSettings,
 )
 from tritonpipe.contract.tensors import IMAGE, PREPROCESSED, Tensor
 from tritonpipe.contract.values import AnyCase, Count, matching
 from tritonpipe.models.sources import TORCHVISION
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.text import TextTask
 
 Name = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", "ASCII letters, digits, `_`, `.` and `-`")
@@ -180,7 +182,7 @@ class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSetting
 
 
 class TextPipeline(PipelineSettings, TokenizerSettings, ClassifierSettings):
-    task: Annotated[TextTask, AnyCase]
+    task: Annotated[str, AnyCase]
     """What the model does with a text."""
     max_items: Count = 256
     """The most texts in one request."""
@@ -193,10 +195,17 @@ class CombinedPipeline(Settings):
 
 Pipeline = DetectionPipeline | TextPipeline | CombinedPipeline
 
-TASKS: dict[str, type[Pipeline]] = {
-    "detection": DetectionPipeline,
-    **dict.fromkeys(get_args(TextTask), TextPipeline),
-}
+
+@cache
+def pipeline_type(task_name: str) -> type[Pipeline]:
+    """The keys that a pipeline of this task takes."""
+    task = TASKS[task_name]
+    if not issubclass(task, TextTask):
+        return DetectionPipeline
+    if task.settings.model_fields.keys() <= TextPipeline.model_fields.keys():
+        return TextPipeline
+    bases: Any = (TextPipeline, task.settings)
+    return create_model(f"{task.__name__}Pipeline", __base__=bases)
 
 
 @dataclass(frozen=True)

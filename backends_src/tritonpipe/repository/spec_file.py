@@ -10,7 +10,6 @@ from tritonpipe.contract.settings import AUTO
 from tritonpipe.contract.values import explain, quoted, unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.spec import (
-    TASKS,
     CombinedPipeline,
     CustomStep,
     DeclaredTensor,
@@ -19,8 +18,10 @@ from tritonpipe.repository.spec import (
     Spec,
     StepOutput,
     lower_keys,
+    pipeline_type,
 )
 from tritonpipe.repository.yaml_file import Route, YamlFile
+from tritonpipe.tasks import TASKS
 
 DEFAULT_NAME = Path("pipelines.yaml")
 STARTER = Path(__file__).with_name("starter.yaml")
@@ -70,11 +71,11 @@ class _SpecReader:
         except ValidationError as error:
             self._report(route, f"pipeline name: {explain(error.errors()[0])}")
         task = str(keys.get("task", "")).lower()
-        kind = CombinedPipeline if "combine" in keys else TASKS.get(task)
-        if kind is None:
+        if "combine" not in keys and task not in TASKS:
             problem = unknown("task", task, TASKS) if task else f"{name} needs `task` or `combine`"
             self._report((*route, "task"), f"{problem} (the tasks are {', '.join(TASKS)})")
             return None
+        kind = CombinedPipeline if "combine" in keys else pipeline_type(task)
         try:
             return kind.model_validate(_without_auto(kind, keys))
         except ValidationError as error:

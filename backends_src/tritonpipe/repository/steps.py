@@ -12,14 +12,13 @@ from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, s
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import CustomStep, DetectionPipeline, StepOutput, TextPipeline
 from tritonpipe.repository.user_files import copy_function, parameter_names
-
-_RESERVED = {tensor.name for tensor in vars(t).values() if isinstance(tensor, t.Tensor)}
-# A step that replaces a JSON result replaces its typed forms too, so that they stay in step.
-_FORMS = (t.DETECTION_RESULTS[1:], t.DETECTIONS), (t.CLASSIFICATION_RESULTS[:2], t.RESULT)
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class CustomSteps:
+class StepModels:
+    task: str
     before: list[Blueprint]
     after: list[Blueprint]
     results: list[t.Tensor]
@@ -35,6 +34,7 @@ class CustomSteps:
     ) -> Blueprint:
         steps = _in_sequence([*self.before, *stages, *self.after], inputs)
         built = ensemble(name, about, inputs, self.results, steps, max_items)
+        built.config.parameters["task"].string_value = self.task  # Clients type results by it.
         for step in built.config.ensemble_scheduling.step:
             if not step.output_map:
                 raise ConfigError(f"nothing reads what {step.model_name} gives; a step replaces it")
@@ -45,10 +45,10 @@ def custom_steps(
     name: str,
     pipeline: DetectionPipeline | TextPipeline,
     inputs: Sequence[t.Tensor],
-    results: Sequence[t.Tensor],
     folder: Path,
     placement: StagePlacement,
-) -> CustomSteps:
+) -> StepModels:
+    task = TASKS[pipeline.task]
     added: list[t.Tensor] = []
 
     def build(step: CustomStep, own: Sequence[t.Tensor], also: Sequence[t.Tensor]) -> Blueprint:
@@ -59,11 +59,12 @@ def custom_steps(
             if not step.outputs and len(reads) > 1:
                 raise ConfigError("it has several inputs, so it needs `outputs`")
             outputs = step.outputs or [StepOutput(name=reads[0].name)]
-            writes = [_written(output, [*own, *added]) for output in outputs]
+            writes = [_written(output, [*own, *added], task) for output in outputs]
             if len({tensor.name.lower() for tensor in writes}) < len(writes):
                 raise ConfigError("outputs: expected each name once")
         added.extend(tensor for tensor in writes if tensor not in (*own, *added))
-        forms = [form for forms, json in _FORMS if json in writes for form in forms if form in own]
+        # A step that replaces a JSON result replaces its typed forms too, so that they agree.
+        forms = list(task.outputs) if task.kind.output in writes else []
         forms += [t.PIXELS] if t.IMAGE in writes else []
         settings = StepSettings.taken_from(
             pipeline,
@@ -84,8 +85,8 @@ def custom_steps(
         )
 
     before = [build(step, inputs, ()) for step in pipeline.before]
-    after = [build(step, results, inputs) for step in pipeline.after]
-    return CustomSteps(before, after, [*results, *added])
+    after = [build(step, task.outputs, inputs) for step in pipeline.after]
+    return StepModels(pipeline.task, before, after, [*task.outputs, *added])
 
 
 def _reads(step: CustomStep, known: Sequence[t.Tensor], folder: Path) -> list[t.Tensor]:
@@ -102,14 +103,15 @@ def _reads(step: CustomStep, known: Sequence[t.Tensor], folder: Path) -> list[t.
     return [by_name[name.lower()] for name in names]
 
 
-def _written(output: StepOutput, replaceable: Sequence[t.Tensor]) -> t.Tensor:
+def _written(output: StepOutput, replaceable: Sequence[t.Tensor], task: type[Task]) -> t.Tensor:
     label = f"output {quoted(output.name)}"
     for tensor in replaceable:
         if tensor.name.lower() == output.name.lower():
             if output.type not in (None, tensor.datatype) or output.dims not in ((), tensor.dims):
                 raise ConfigError(f"{label} must stay {tensor.datatype} {list(tensor.dims)}")
             return tensor
-    if output.name in _RESERVED or output.name.upper() in _RESERVED or not output.type:
+    reserved = {tensor.name for tensor in (*t.SHARED, *task.own_tensors)}
+    if {output.name, output.name.upper()} & reserved or not output.type:
         choice = ", ".join(tensor.name for tensor in replaceable)
         raise ConfigError(f"{label}: replace one of {choice}, or give a new name and a type")
     return t.Tensor(output.name, output.type, output.dims or (1,))

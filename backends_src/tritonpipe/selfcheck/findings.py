@@ -4,7 +4,8 @@ import json
 from statistics import median
 from typing import NamedTuple
 
-from tritonpipe.contract.results import Classification, Detections, Entities, text_result
+from tritonpipe.contract.results import Detections, TextResult
+from tritonpipe.tasks.task import CLASSIFIER
 
 SCORE_THRESHOLD = 0.25
 """For detectors, served and plain."""
@@ -30,12 +31,12 @@ def read_findings(answer: str) -> list[ScoredItem]:
             ScoredItem(str(d.class_id), d.score, tuple(map(lambda a, b: a / b, d.box, sides)))
             for d in found.detections
         ]
-    result = text_result(answer)
-    if isinstance(result, Classification):
-        return [ScoredItem(label.label, label.score) for label in result.labels]
-    if isinstance(result, Entities):
-        return [ScoredItem(f"{e.label} {e.start}:{e.end}", e.score) for e in result.entities]
-    return [ScoredItem(str(filler.token_id), filler.score) for filler in result.masks[0]]
+    result: TextResult = CLASSIFIER.read(answer, None)
+    labels = (label for ranking in result.rankings()[:1] for label in ranking.labels)
+    return [
+        *(ScoredItem(label.label, label.score) for label in labels),
+        *(ScoredItem(f"{s.label} {s.start}:{s.end}", s.score) for s in result.spans()),
+    ]
 
 
 def difference(first: list[ScoredItem], second: list[ScoredItem]) -> float:

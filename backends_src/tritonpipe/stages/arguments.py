@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.results import Detections, text_result
 from tritonpipe.contract.settings import StepSettings
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, InvalidInput, blame
 from tritonpipe.stages.rows import check_total_bytes
 from tritonpipe.stages.stage import Request
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import KINDS, MALFORMED
 
-_RESULTS = {t.DETECTIONS.name: Detections.from_json, t.RESULT.name: text_result}
+_RESULTS = {kind.output.name: kind for kind in KINDS}
 _PADDED = (t.BOXES.name, t.SCORES.name, t.CLASS_IDS.name)
 
 
@@ -23,6 +24,7 @@ class Arguments:
     ) -> None:
         """`kinds` are the function's annotations, one for each of the settings' inputs."""
         self._settings, self._kinds = settings, kinds
+        self._task = TASKS.get(settings.task or "")
         self._tensors = {tensor.name: tensor for tensor in declared}
         for name, kind in zip(settings.inputs, kinds, strict=True):
             if (tensor := self._tensors.get(name)) is None:
@@ -74,8 +76,9 @@ class Arguments:
             return data
         try:
             text = data.decode()
-            return _RESULTS[name](text) if name in _RESULTS and kind is not str else text
+            is_result = name in _RESULTS and kind is not str
+            return _RESULTS[name].read(text, self._task) if is_result else text
         except UnicodeDecodeError as error:
             raise InvalidInput(f"invalid UTF-8 at byte {error.start}") from None
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             raise InvalidInput("expected the JSON that a pipeline gives") from None

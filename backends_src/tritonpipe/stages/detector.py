@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from tritonpipe.contract.options import DetectionOptions
 from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.errors import blame
 from tritonpipe.models.detectors import describe_detector, label_names
 from tritonpipe.stages.rows import pack_layers, unpack_pictures
 from tritonpipe.stages.sample_check import check_on_sample
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.tasks.detection import ObjectDetection
 from tritonpipe.vision.framing import Picture
 from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Layers
@@ -49,7 +49,7 @@ class Detector(Stage[DetectorJob]):
         log.info("%s, %s", card, self._runner)
 
     def prepare(self, request: Request) -> DetectorJob:
-        asked = DetectionOptions.read(request.parameters).score_threshold
+        asked = ObjectDetection.read_options(request.parameters).score_threshold
         return DetectorJob(
             list(unpack_pictures(request)), self._threshold if asked is None else asked
         )

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tritonpipe.contract.options import DetectionOptions
 from tritonpipe.contract.settings import PostprocessSettings
 from tritonpipe.errors import blame
 from tritonpipe.models.detectors import describe_detector, label_names
 from tritonpipe.stages.rows import image_sizes, unpack_layers
 from tritonpipe.stages.stage import Context, Request
+from tritonpipe.tasks.detection import ObjectDetection
 from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Found, Rule, parse
 
@@ -40,7 +40,7 @@ class Filter:
         return [parse(layers, size, rule) for layers, size in pictures]
 
     def _rule_for(self, parameters: Mapping[str, object]) -> Rule:
-        options = DetectionOptions.read(parameters)
+        options = ObjectDetection.read_options(parameters)
         changes = {name: value for name, value in options if value is not None}
         if options.score_threshold is not None:
             changes["class_thresholds"] = {}

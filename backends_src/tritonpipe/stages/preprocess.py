@@ -1,5 +1,6 @@
 """Image files or pixels in; upright RGB out, as uint8 and no larger than the network needs."""
 
+import json
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,15 +11,14 @@ from functools import partial
 import cv2
 from PIL import Image
 
-from tritonpipe.contract.options import DetectionOptions
 from tritonpipe.contract.settings import PreprocessSettings
-from tritonpipe.contract.source_size import SOURCE_SIZE, PixelOptions
-from tritonpipe.contract.tensors import IMAGE, PIXELS, PIXELS_BGR, Array
+from tritonpipe.contract.tensors import FRAMING, IMAGE, PIXELS, PIXELS_BGR, Array
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.machine import cores, decoder_count
 from tritonpipe.models.detectors import describe_detector
-from tritonpipe.stages.rows import check_total_bytes, pack_pictures
+from tritonpipe.stages.rows import check_total_bytes, pack_pictures, text_column
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.tasks.detection import SOURCE_SIZE, ObjectDetection, PixelOptions
 from tritonpipe.vision.decode import EncodedImage, file_bytes, shrink
 from tritonpipe.vision.framing import Picture, Size
 
@@ -32,6 +32,7 @@ class Preprocess(Stage[Job]):
     def __init__(self, context: Context) -> None:
         self._settings = PreprocessSettings.from_parameters(context.parameters)
         self._framing = describe_detector(self._settings, context.models_root).framing
+        self._framing_json = json.dumps(vars(self._framing))
         # A rendered repository has one instance on any machine, so threads make up the number.
         threads = decoder_count(cores()) // context.instances
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
@@ -41,7 +42,9 @@ class Preprocess(Stage[Job]):
         Image.init()  # Loads the readers now, rather than in the first request.
 
     def prepare(self, request: Request) -> Job:
-        DetectionOptions.read(request.parameters)  # A bad one should not cost a forward pass.
+        ObjectDetection.read_options(
+            request.parameters
+        )  # A bad one should not cost a forward pass.
         if len(request.inputs) != 1:
             raise InvalidInput(f"expected one of {IMAGE.name}, {PIXELS.name} and {PIXELS_BGR.name}")
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
@@ -54,7 +57,11 @@ class Preprocess(Stage[Job]):
         return self._start(self._from_pixels(pixels, Size(*stated) if stated else None))
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
-        return [pack_pictures(job()) for job in jobs]
+        return [self._reply(job()) for job in jobs]
+
+    def _reply(self, pictures: Sequence[Picture]) -> Reply:
+        framing = text_column([self._framing_json] * len(pictures))
+        return pack_pictures(pictures) | {FRAMING.name: framing}
 
     def _start(self, decoders: Iterable[Callable[[], Picture]]) -> Job:
         if self._pool is None:

@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.results import Classification, Detections, text_result, to_json
+from tritonpipe.contract.results import to_json
+from tritonpipe.contract.settings import StepSettings
 from tritonpipe.contract.tensors import Array, numpy_type
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, ModelError
 from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Reply, Request
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import KINDS, MALFORMED, Task
 
 _FILLS = {t.CLASS_IDS.name: -1}
 
 
 class Returns:
-    def __init__(self, names: Sequence[str], declared: Sequence[t.Tensor]) -> None:
-        """The function gives `names`. Any other declared tensor is a typed form of its JSON."""
-        self._names, self._tensors = names, {tensor.name: tensor for tensor in declared}
-        for name in names:
+    def __init__(self, settings: StepSettings, declared: Sequence[t.Tensor]) -> None:
+        """A declared tensor that the function does not give is a typed form of its JSON."""
+        self._names, self._tensors = settings.outputs, {tensor.name: tensor for tensor in declared}
+        self._task = TASKS.get(settings.task or "")
+        for name in self._names:
             if name not in self._tensors:
                 raise ConfigError(unknown("output", name, self._tensors))
 
@@ -40,7 +44,7 @@ class Returns:
                 else:
                     tensors.pop(form.name, None)
         rows = {name: _row(values[name], tensors[name]) for name in values if name in tensors}
-        forms = _typed_forms(rows)
+        forms = _typed_forms(rows, self._task)
         others = (tensor for name, tensor in tensors.items() if name not in rows)
         return rows | {tensor.name: _row(forms.get(tensor), tensor) for tensor in others}
 
@@ -111,19 +115,14 @@ def _encoded(value: Any) -> bytes:
     return value.encode() if isinstance(value, str) else value
 
 
-def _typed_forms(rows: Reply) -> dict[t.Tensor, Any]:
-    try:
-        if t.DETECTIONS.name in rows:
-            found = Detections.from_json(rows[t.DETECTIONS.name][0]).detections
-            return {
-                t.BOXES: [item.box for item in found],
-                t.SCORES: [item.score for item in found],
-                t.CLASS_IDS: [item.class_id for item in found],
-                t.COUNT: len(found),
-            }
-        result = text_result(rows[t.RESULT.name][0]) if t.RESULT.name in rows else None
-        if isinstance(result, Classification):
-            return {t.LABEL: result.label, t.SCORE: result.score}
-    except (ValueError, LookupError, TypeError) as error:
-        raise ModelError(f"its result is not of the pipeline's own form: {error!r}") from None
+def _typed_forms(rows: Reply, task: type[Task] | None) -> dict[t.Tensor, Any]:
+    for kind in KINDS:
+        if kind.output.name in rows:
+            try:
+                result = kind.read(rows[kind.output.name][0], task)
+                owner = task if task and type(result) is task.result else None
+                owner = owner or next(its for its in kind.tasks if type(result) is its.result)
+                return owner.typed_forms(result)
+            except MALFORMED as error:
+                raise ModelError(f"its result is not of the pipeline's own form: {error}") from None
     return {}

@@ -1,6 +1,7 @@
 """Packs the items of one request, which differ in size, into tensors, and unpacks them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -28,6 +29,13 @@ def padded(rows: Sequence[ArrayLike], dtype: DTypeLike, fill: object = 0) -> Arr
 def text_column(texts: Iterable[str]) -> Array:
     """BYTES [N,1]."""
     return np.array([[text.encode()] for text in texts], dtype=object)
+
+
+def item_column(values: Sequence[Any], tensor: t.Tensor) -> Array:
+    """[N,1], from one text or number for each item."""
+    if tensor.datatype == "BYTES":
+        return text_column(values)
+    return np.array(values, t.numpy_type(tensor.datatype))[:, None]
 
 
 def check_total_bytes(columns: Iterable[Array], limit: int) -> None:

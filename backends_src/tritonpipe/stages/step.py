@@ -40,7 +40,7 @@ class Step(Stage[StepJob]):
             self._batched = all(get_origin(kind) is list for kind in kinds)
             kinds = [get_args(kind)[0] for kind in kinds] if self._batched else kinds
             self._arguments = Arguments(settings, kinds, context.inputs)
-            self._returns = Returns(settings.outputs, context.outputs)
+            self._returns = Returns(settings, context.outputs)
 
     def prepare(self, request: Request) -> StepJob:
         items = self._arguments(request)

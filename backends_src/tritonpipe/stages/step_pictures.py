@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from tritonpipe.contract.settings import StepSettings
-from tritonpipe.contract.source_size import PixelOptions
 from tritonpipe.contract.tensors import IMAGE, PIXELS, Array
 from tritonpipe.errors import InvalidInput, ModelError, blame
 from tritonpipe.stages.stage import Request
+from tritonpipe.tasks.detection import PixelOptions
 from tritonpipe.vision.decode import EncodedImage, file_bytes
 from tritonpipe.vision.framing import Size
 

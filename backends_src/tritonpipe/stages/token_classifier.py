@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.options import TextOptions
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.errors import InvalidInput
 from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.tasks.text import text_task
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow, token_rows
 from tritonpipe.text.scores import check_finite_output
 
-# A filler in JSON takes as much room as this many logits.
-_LOGITS_PER_FILLER = 128
+# A ranked class in JSON takes as much room as this many logits.
+_LOGITS_PER_RANK = 128
 
 
 @dataclass(frozen=True)
@@ -32,29 +32,29 @@ class TokenClassifier(Stage[TokenJob]):
         from tritonpipe.networks.text_runner import load_text_runner
 
         self._settings = ClassifierSettings.from_parameters(context.parameters)
+        self._task = text_task(self._settings.task)
         device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(self._settings, context.models_root, device)
 
     def prepare(self, request: Request) -> TokenJob:
         rows = token_rows(request.inputs, self._runner.limits, per_token=True)
         wanted = request.inputs.get(t.WANTED.name, np.ones(request[t.TOKEN_IDS].shape, bool))
-        top = TextOptions.read(request.parameters).top_labels
-        fills = self._settings.task == "fill-mask"
-        ranked = fills and (request.asks_for(t.FILLER_IDS) or request.asks_for(t.FILLER_SCORES))
-        best = min(top, self._runner.classes) if ranked else 1
+        options = self._task.read_options(request.parameters)
+        ranked = any(map(request.asks_for, self._task.ranked))
+        best = min(options.top_labels, self._runner.classes) if ranked else 1
         question = Question(request.asks_for(t.TOKEN_PREDICTIONS), best)
 
         limit = self._settings.max_logits
         if question.logits and (count := wanted.size * self._runner.classes) > limit:
-            # Entities are made from the logits, so only a fill-mask caller can do without them.
-            way_out = f"ask for {t.TOKENS.name} alone" if fills else "raise max_logits"
+            # A task that has no ranked outputs reads the logits, so it can't do without them.
+            way_out = f"ask for {t.TOKENS.name} alone" if self._task.ranked else "raise max_logits"
             raise InvalidInput(
                 f"{t.TOKEN_PREDICTIONS.name} would hold {count} logits; the limit is {limit}. "
                 f"Send fewer texts, or {way_out}"
             )
-        if ranked and len(wanted) * wanted.sum(axis=1).max() * best > limit // _LOGITS_PER_FILLER:
+        if ranked and len(wanted) * wanted.sum(axis=1).max() * best > limit // _LOGITS_PER_RANK:
             raise InvalidInput(
-                f"parameter top_labels: {top} is too many for so many masks; "
+                f"parameter top_labels: {options.top_labels} is too many for so many masks; "
                 "lower it, or send fewer texts"
             )
         return TokenJob(rows, wanted, question)
@@ -69,11 +69,11 @@ class TokenClassifier(Stage[TokenJob]):
             check_finite_output(item.best_scores if item.logits is None else item.logits)
         tokens = np.zeros(job.wanted.shape, np.int64)
         tokens[job.wanted] = np.concatenate([item.best_ids[:, 0] for item in items])
-        reply = {
-            t.TOKENS.name: tokens,
-            t.FILLER_IDS.name: padded([item.best_ids for item in items], np.int64),
-            t.FILLER_SCORES.name: padded([item.best_scores for item in items], np.float32),
-        }
+        reply: Reply = {t.TOKENS.name: tokens}
+        if self._task.ranked:
+            ids, scores = self._task.ranked
+            reply[ids.name] = padded([item.best_ids for item in items], np.int64)
+            reply[scores.name] = padded([item.best_scores for item in items], np.float32)
         if job.question.logits:
             logits = np.zeros((*job.wanted.shape, self._runner.classes), np.float32)
             for row, wanted, item in zip(logits, job.wanted, items, strict=True):

@@ -6,13 +6,12 @@ import numpy as np
 from tokenizers import Encoding
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.options import TextOptions
 from tritonpipe.contract.settings import TokenizerSettings
-from tritonpipe.errors import InvalidInput
+from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import check_total_bytes, padded
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
-from tritonpipe.text.tokenizing import TextTokenizer
+from tritonpipe.tasks.text import text_task
 
 
 class Tokenizer(SimpleStage):
@@ -20,17 +19,19 @@ class Tokenizer(SimpleStage):
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # This stage scales by instances.
         self._settings = TokenizerSettings.from_parameters(context.parameters)
         card = describe_text_model(self._settings, context.models_root)
-        self._tokenizer = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
+        self._task = text_task(self._settings.task)(card, self._settings)
+        self._tokenizer = self._task.tokenizer
         self._tokenizer.encode("warm up")
-        self._mask = self._tokenizer.mask() if self._settings.task == "fill-mask" else None
 
     def answer(self, request: Request) -> Reply:
-        options = TextOptions.read(request.parameters)
+        options = self._task.read_options(request.parameters)
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
         texts = self._decoded(request, t.TEXT)
         pairs = self._decoded(request, t.TEXT_PAIR) if t.TEXT_PAIR in request else [""] * len(texts)
-        if self._settings.task == "token-classification" and any(pairs):
-            raise InvalidInput(f"{t.TEXT_PAIR.name}: expected none; entities are found in one text")
+        if any(pairs) and not self._task.takes_pairs:
+            raise InvalidInput(
+                f"{t.TEXT_PAIR.name}: expected none; {self._task.answers} are found in one text"
+            )
         items = list(map(self._tokenizer.encode, texts, pairs))
         truncated = [item.truncated for item in items]
         if not options.truncate and any(truncated):
@@ -47,21 +48,15 @@ class Tokenizer(SimpleStage):
         }
 
     def _marks(self, encodings: list[Encoding]) -> Reply:
-        """The positions that a per-token task asks about."""
-        if self._settings.task == "token-classification":
-            own = [np.logical_not(e.special_tokens_mask) for e in encodings]
-            offsets = [np.reshape(e.offsets, (-1, 2)) for e in encodings]
-            return {t.WANTED.name: padded(own, bool), t.OFFSETS.name: padded(offsets, np.int32)}
-        if self._mask is None:
-            return {}
-        token, token_id = self._mask
-        gaps = padded([np.equal(e.ids, token_id) for e in encodings], bool)
-        if not (has_gap := gaps.any(axis=1)).all():
-            raise InvalidInput(
-                f"{t.TEXT.name}[{has_gap.argmin()}]: expected {token} "
-                f"within its first {self._tokenizer.max_tokens} tokens"
-            )
-        return {t.WANTED.name: gaps}
+        """What the task says of each token, such as where it wants a prediction."""
+        items = []
+        for item, encoding in enumerate(encodings):
+            with blame(f"{t.TEXT.name}[{item}]"):
+                items.append(self._task.mark(encoding))
+        return {
+            tensor.name: padded(rows, t.numpy_type(tensor.datatype))
+            for tensor, rows in zip(self._task.marks, zip(*items, strict=True), strict=True)
+        }
 
     def _decoded(self, request: Request, tensor: t.Tensor) -> list[str]:
         texts, limit = [], self._settings.max_text_bytes

@@ -13,6 +13,7 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput
+from tritonpipe.tasks.text import text_tasks
 
 Tokens = dict[str, Array]
 """The classifier's inputs by name, all of one shape [N,L]."""
@@ -67,7 +68,11 @@ class TokenPipeline:
         offered = {output["name"] for output in client.metadata(self._model)["outputs"]}
         self._outputs = [o.name for o in (t.PREDICTIONS, t.TOKENS) if o.name in offered]
         self.per_token = t.TOKENS.name in offered
-        self.vocabulary_wide = t.FILLER_IDS.name in offered
+        self.vocabulary_wide = any(
+            task.vocabulary_wide and tensor.name in offered
+            for task in text_tasks().values()
+            for tensor in task.ranked
+        )
 
     def predict(self, requests: Sequence[Tokens]) -> list[Prediction]:
         """In one call. Several must have the same inputs, and be for a model of whole texts."""

@@ -27,16 +27,11 @@ class TextTokenizer:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._side = options.get("truncation_side", "right")
-        self._named_mask = options.get("mask_token")
         self.max_tokens = max_tokens
 
-    def mask(self) -> tuple[str, int]:
-        """The token that marks a gap to fill, and its id."""
-        named = self._named_mask
-        for token in (named["content"] if isinstance(named, dict) else named, "[MASK]", "<mask>"):
-            if token and (token_id := self._tokenizer.token_to_id(token)) is not None:
-                return token, token_id
-        raise ModelError("its tokenizer has no mask token")
+    def token_id(self, token: str) -> int | None:
+        found: int | None = self._tokenizer.token_to_id(token)
+        return found
 
     def word(self, token_id: int) -> str:
         return str(self._tokenizer.decode([token_id], skip_special_tokens=False))

@@ -1,16 +1,15 @@
 """Decoding, inference and encoding, all at once."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tritonpipe.client.client import Client, DetectOptions
 from tritonpipe.errors import InvalidInput
 from tritonpipe.video.banner import Banner
-from tritonpipe.video.detector import FrameDetector
+from tritonpipe.video.detector import FrameDetector, InferenceClient
 from tritonpipe.video.inference import infer
 from tritonpipe.video.job import VideoFrame, VideoJob
 from tritonpipe.video.locations import check_target, locate
@@ -18,6 +17,7 @@ from tritonpipe.video.reader import Reader
 from tritonpipe.video.source import VideoSource
 from tritonpipe.video.writer import Writer
 from tritonpipe.vision.drawing import annotate
+from tritonpipe.vision.framing import Size
 
 _IN_FLIGHT = 8
 _IN_FLIGHT_LIVE = 2
@@ -37,7 +37,7 @@ def preflight(job: VideoJob) -> int | None:
 
 
 def run(
-    client: Client, model: str | None, options: DetectOptions, job: VideoJob
+    client: InferenceClient, model: str | None, options: Mapping[str, object], job: VideoJob
 ) -> Generator[VideoFrame, None, None]:
     location, banner = locate(job.source), Banner(job.count)
     if job.out:
@@ -66,11 +66,13 @@ def run(
             writer.close(all_sound=whole)
 
 
-def _check_classes(client: Client, model: str | None, names: list[str]) -> None:
+def _check_classes(client: InferenceClient, model: str | None, names: list[str]) -> None:
     """Only the server has the labels. A misspelt one would otherwise count nothing for ever."""
     if not names:
         return
     try:
-        client.detect(np.zeros((32, 32, 3), np.uint8), model=model, classes=names)
+        FrameDetector(client, model, {"classes": names}, Size(32, 32))(
+            np.zeros((32, 32, 3), np.uint8)
+        )
     except InvalidInput as error:
         raise InvalidInput(str(error).replace("parameter classes", "count")) from None

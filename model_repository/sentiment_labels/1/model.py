@@ -1,4 +1,4 @@
 from tritonpipe.stages.backend import triton_model
-from tritonpipe.stages.labels import Labels
+from tritonpipe.stages.text_results import TextResults
 
-TritonPythonModel = triton_model(Labels)
+TritonPythonModel = triton_model(TextResults)

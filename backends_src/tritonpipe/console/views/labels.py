@@ -7,6 +7,7 @@ import numpy as np
 
 from tritonpipe.console.markup import Html, bar, joined, note, table, tag
 from tritonpipe.console.views.scene import Scene
+from tritonpipe.contract.results import Ranking
 from tritonpipe.contract.tensors import Array
 
 _MOST_BARS = 10
@@ -14,15 +15,11 @@ _SCORES_NAME = re.compile(r"prob|logit|score|predict|softmax", re.IGNORECASE)
 
 
 def draw_labels(scene: Scene, by_hand: bool) -> Html | None:
-    if ours := scene.document("labels"):
-        scores = [(item["label"], item["score"]) for item in ours["labels"]]
+    if rankings := scene.result.rankings() if scene.result else ():
+        return joined([*map(_ranking, rankings), truncation(scene)])
+    if alike := scene.document("labels"):
+        scores = [(item["label"], item["score"]) for item in alike["labels"]]
         return joined([_bars_or_values(scores), truncation(scene)])
-    if filled := scene.document("masks", "truncated"):
-        masks = (
-            joined([tag("h3", f"Mask {place}"), _bars((f["token"], f["score"]) for f in fillers)])
-            for place, fillers in enumerate(filled["masks"], 1)
-        )
-        return joined([joined(masks) or note("The text has no mask."), truncation(scene)])
     theirs = scene.document("label_ids", "scores")
     if theirs and (by_hand or "boxes" not in theirs):
         names = (scene.name(int(class_id)) for class_id in theirs["label_ids"])
@@ -37,6 +34,11 @@ def draw_labels(scene: Scene, by_hand: bool) -> Html | None:
 def truncation(scene: Scene) -> Html:
     cut = any(document.get("truncated") is True for document in scene.documents)
     return note("The text was too long, and the model read only its start.") if cut else Html()
+
+
+def _ranking(ranking: Ranking) -> Html:
+    bars = _bars_or_values([(item.label, item.score) for item in ranking.labels])
+    return joined([tag("h3", ranking.title), bars]) if ranking.title else bars
 
 
 def _from_vector(scene: Scene, name: str, values: Array) -> Html | None:

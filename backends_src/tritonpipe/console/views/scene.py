@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from tritonpipe.client.transport import Json
+from tritonpipe.contract.results import TextResult
 from tritonpipe.contract.tensors import Array
+from tritonpipe.tasks.task import CLASSIFIER
+from tritonpipe.tasks.text import text_tasks
 
 MISFIT = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
 """What reading an output raises when it only resembles what a view expects."""
@@ -23,6 +26,8 @@ class Scene:
     """The RGB pixels that the model was shown."""
     text: str = ""
     """The text that the model was given."""
+    task: str = ""
+    """The model's text task, if it states one."""
     names: Sequence[str] = ()
     """Class names by id, for outputs that have none."""
     score_threshold: float = 0
@@ -38,6 +43,15 @@ class Scene:
                 with suppress(*MISFIT):
                     found.append(json.loads(array.flat[0]))
         return [document for document in found if isinstance(document, dict)]
+
+    @cached_property
+    def result(self) -> TextResult | None:
+        """Of the first item of the batch, if the model is one of our text pipelines."""
+        with suppress(*MISFIT):
+            text = self.outputs[CLASSIFIER.output.name].flat[0]
+            result: TextResult = CLASSIFIER.read(text, text_tasks().get(self.task))
+            return result
+        return None
 
     def document(self, *keys: str) -> Json | None:
         return next((item for item in self.documents if item.keys() >= set(keys)), None)

@@ -9,19 +9,14 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from tritonpipe.contract.settings import ClassifierSettings, Precision, TextTask
+from tritonpipe.contract.settings import ClassifierSettings, Precision
 from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.bert import Bert, bert_head
 from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs
 from tritonpipe.networks.pretrained import load_pretrained
 from tritonpipe.networks.runtime import Runtime, choose_runtime
+from tritonpipe.tasks.text import text_task
 from tritonpipe.text.rows import TokenLimits
-
-_AUTO_CLASSES: dict[TextTask, str] = {
-    "text-classification": "AutoModelForSequenceClassification",
-    "token-classification": "AutoModelForTokenClassification",
-    "fill-mask": "AutoModelForMaskedLM",
-}
 
 
 @dataclass(frozen=True)
@@ -43,10 +38,10 @@ class TextNetwork:
 def load(
     card: TextCard, settings: ClassifierSettings, device: torch.device, graphed: bool
 ) -> TextNetwork:
-    task = settings.task
-    model = load_pretrained(getattr(transformers, _AUTO_CLASSES[task]), card.folder, task)
+    task = text_task(settings.task)
+    model = load_pretrained(getattr(transformers, task.auto_class), card.folder, settings.task)
     config, limits = model.config, _limits(model, card)
-    per_token, own_pass = task != "text-classification", Bert.can_run(config)
+    per_token, own_pass = task.per_token, config.model_type in task.heads and Bert.can_run(config)
     pad_id = getattr(config, "pad_token_id", None)
     pads = pad_id is not None and (own_pass or _ignores_padding(model, pad_id, limits.tokens))
     body: Forward
@@ -56,11 +51,11 @@ def load(
         harmless: tuple[Precision, ...] = ("fp16",) if delicate else ("fp16", "bf16")
         runtime = choose_runtime(device, settings, harmless, fuses=True)
         body = Bert(model, runtime, packed=not graphed, per_token=per_token)
-        head = bert_head(model, task).to(device)
+        head = bert_head(model, task.heads[config.model_type]).to(device)
     else:
         runtime = choose_runtime(device, settings)
         body, head = _as_it_is(model, runtime, takes_types=limits.types > 0), nn.Identity()
-    classes = config.vocab_size if task == "fill-mask" else config.num_labels
+    classes = config.vocab_size if task.vocabulary_wide else config.num_labels
     return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, own_pass)
 
 

@@ -5,15 +5,19 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from tritonpipe.contract import tensors
-from tritonpipe.contract.settings import AUTO, STAGE_SETTINGS, Settings, StepSettings
+from tritonpipe.contract.settings import AUTO, Settings, StepSettings, TextModel
 from tritonpipe.contract.values import explain, quoted
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, suggestion
 from tritonpipe.repository.protobuf import data_type, pb
+from tritonpipe.repository.reading import settings_type
 from tritonpipe.repository.user_files import copy_function, copy_labels
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.text import text_tasks
 
-_TYPES = {t.name: t.datatype for t in vars(tensors).values() if isinstance(t, tensors.Tensor)}
+_TENSORS = (*tensors.SHARED, *(tensor for task in TASKS.values() for tensor in task.own_tensors))
+_TYPES = {tensor.name: tensor.datatype for tensor in _TENSORS}
 # Here the user names the tensors.
 _FREE = {("raw_network", "output"), ("parser", "input"), ("step", "input"), ("step", "output")}
 _FILES = {"labels": copy_labels, "parser": copy_function, "function": copy_function}
@@ -26,7 +30,7 @@ def check_stage(model: CheckedModel) -> Iterator[Finding]:
 
 
 def _parameters(model: CheckedModel, stage: str) -> Iterator[Finding]:
-    kind = STAGE_SETTINGS[stage]
+    kind = settings_type(stage, model.parameters)
     # Triton's Python backend has parameters of its own, all in capitals.
     given = {k: v for k, v in model.parameters.items() if v != AUTO and not k.isupper()}
     try:
@@ -41,6 +45,10 @@ def _parameters(model: CheckedModel, stage: str) -> Iterator[Finding]:
             yield Finding(
                 ("parameters", key), cause, "add it" if key not in model.parameters else fix
             )
+    tasks = text_tasks() if issubclass(kind, TextModel) else TASKS
+    if "task" in given and given["task"].lower() not in tasks:
+        cause = f"parameter task: expected one of {', '.join(tasks)}, got {quoted(given['task'])}"
+        yield Finding(("parameters", "task"), cause, suggestion(given["task"], tasks))
     for key in given.keys() & _FILES:
         try:
             _FILES[key](given[key], model.folder)

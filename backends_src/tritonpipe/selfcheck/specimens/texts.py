@@ -119,4 +119,4 @@ class MaskedLm(_TextModel):
         return [re.sub(r" \w+", " [MASK]", sentence, count=1).encode() for sentence in SENTENCES]
 
     def reference(self, item: bytes) -> list[ScoredItem]:
-        return [ScoredItem(str(f["token"]), f["score"]) for f in self._pipeline(item.decode())]
+        return [ScoredItem(f["token_str"], f["score"]) for f in self._pipeline(item.decode())]

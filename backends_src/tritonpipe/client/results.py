@@ -1,0 +1,55 @@
+"""A pipeline's reply as typed results, one for each item."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tritonpipe.client.transport import Json
+from tritonpipe.contract.tensors import Array
+from tritonpipe.errors import ServerError
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import MALFORMED, PipelineKind, Task
+
+
+@dataclass(frozen=True)
+class ServedPipeline:
+    """What a pipeline's config says of it. The defaults are for one whose config can't be read."""
+
+    task: type[Task] | None = None
+    max_items: int = 1
+
+    @classmethod
+    def from_config(cls, config: Json) -> Self:
+        name = config.get("parameters", {}).get("task", {}).get("string_value", "")
+        return cls(TASKS.get(name), max(1, config.get("max_batch_size", 0)))
+
+    def results(self, kind: PipelineKind, model: str, reply: Mapping[str, Array]) -> list[Any]:
+        if kind.output.name not in reply:
+            raise ServerError(f"{model} gives no {kind.output.name}; it is no {kind.noun} pipeline")
+        task = self.task if self.task and self.task.kind is kind else None
+        try:
+            results = [kind.read(text, task) for text in reply[kind.output.name][:, 0]]
+        except MALFORMED as error:
+            raise ServerError(f"{model}: {kind.output.name}: {error}") from None
+        own = own_outputs(kind)
+        added = {name: array for name, array in reply.items() if name not in own}
+        return [
+            result.attach({name: _plain(array[item]) for name, array in added.items()})
+            for item, result in enumerate(results)
+        ]
+
+
+def own_outputs(kind: PipelineKind) -> set[str]:
+    """The outputs that such a pipeline has without custom steps."""
+    return {tensor.name for task in kind.tasks for tensor in task.outputs}
+
+
+def _plain(row: Array) -> Any:
+    """One item's row as a number, a text or nested lists of them. Other bytes stay bytes."""
+    if row.dtype == object:
+        row = row.copy()
+        for index, cell in enumerate(row.flat):
+            with suppress(UnicodeDecodeError):
+                row.flat[index] = cell.decode()
+    return row.item() if row.shape == (1,) else row.tolist()

@@ -1,0 +1,99 @@
+"""What every task states about itself."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from tritonpipe.contract import tensors as t
+from tritonpipe.contract.options import Options
+from tritonpipe.contract.results import Result
+from tritonpipe.contract.values import nearest, quoted
+from tritonpipe.errors import InvalidInput
+from tritonpipe.tasks import TASKS
+
+MALFORMED = (ValueError, LookupError, TypeError)
+"""What reading a result raises when the JSON has another form."""
+
+
+@dataclass(frozen=True)
+class PipelineKind:
+    """The tasks that are called alike: with one input, for JSON in one output."""
+
+    noun: str
+    usual: str
+    """The pipeline that a caller gets who names none, if there are several of this kind."""
+    input: t.Tensor
+    output: t.Tensor
+
+    def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
+        return inputs - {t.TEXT_PAIR.name} == {self.input.name} and self.output.name in outputs
+
+    def fits(self, metadata: Mapping[str, Any]) -> bool:
+        """Whether a served model, by its KServe metadata, is of this kind."""
+        inputs, outputs = ({e["name"] for e in metadata.get(k, ())} for k in ("inputs", "outputs"))
+        return self.met_by(inputs, outputs)
+
+    def default_among(self, fitting: Sequence[str]) -> str | None:
+        """The only one, or else the one with the usual name."""
+        if len(fitting) == 1:
+            return fitting[0]
+        return self.usual if self.usual in fitting else None
+
+    @property
+    def tasks(self) -> "list[type[Task]]":
+        return [task for task in TASKS.values() if task.kind is self]
+
+    def read(self, text: str | bytes, task: "type[Task] | None") -> Any:
+        """The JSON of `output`, as the result type of the pipeline's `task`.
+
+        Other tasks' types are tried only if that one can't read it, or the task is not known: a
+        custom step may return any of them, and a repository of release 0.1 states no task.
+        """
+        if task:
+            with suppress(*MALFORMED):
+                return task.result.from_json(text)
+        for other in self.tasks:
+            with suppress(*MALFORMED):
+                return other.result.from_json(text)
+        raise ValueError(f"expected the JSON that a {self.noun} pipeline gives")
+
+
+DETECTOR = PipelineKind("detection", "objects", t.IMAGE, t.DETECTIONS)
+CLASSIFIER = PipelineKind("text", "sentiment", t.TEXT, t.RESULT)
+KINDS = (DETECTOR, CLASSIFIER)
+
+
+class Task:
+    kind: ClassVar[PipelineKind]
+    outputs: ClassVar[Sequence[t.Tensor]]
+    """The pipeline's outputs: its JSON, and any typed forms of that."""
+    own_tensors: ClassVar[Sequence[t.Tensor]] = ()
+    """The tensors that its stages use, beside those in `contract.tensors`."""
+    options: ClassVar[type[Options]]
+    """Its request parameters."""
+    result: ClassVar[type[Result]]
+
+    @classmethod
+    def read_options(cls, parameters: Mapping[str, object]) -> Any:
+        """A request's parameters as `options`. A near miss of one of their names is refused."""
+        for name in parameters:
+            if meant := _misspelt(name, cls.options):
+                raise InvalidInput(f'unknown parameter {quoted(name)}; did you mean "{meant}"?')
+        return cls.options.read(parameters)
+
+    @staticmethod
+    def typed_forms(result: Any) -> dict[t.Tensor, Any]:
+        """One item's value for each of `outputs` but the JSON."""
+        return {}
+
+
+@lru_cache(maxsize=256)
+def _misspelt(name: str, options: type[Options]) -> str | None:
+    # Unknown names pass, since proxies and other models have parameters of their own. So do other
+    # tasks' names, since a combined pipeline hands the same parameters to all its members.
+    own = options.model_fields
+    if name in own or not (meant := nearest(name, own, at_least=0.8)):
+        return None
+    return None if any(name in task.options.model_fields for task in TASKS.values()) else meant
