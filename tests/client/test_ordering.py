@@ -1,9 +1,11 @@
+import asyncio
 import itertools
 import threading
+from contextlib import aclosing
 
 import pytest
 
-from tritonpipe.client.ordering import in_order
+from tritonpipe.client.ordering import in_order, in_order_async
 
 
 def test_calls_overlap_and_results_keep_their_order():
@@ -40,3 +42,24 @@ def test_an_error_in_the_input_comes_after_the_results_before_it():
     assert next(results) == "1"
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_async_results_keep_their_order_and_closing_cancels_the_rest():
+    running, most = set(), 0
+
+    async def work(item):
+        nonlocal most
+        running.add(item)
+        most = max(most, len(running))
+        try:
+            await asyncio.sleep(0.01 * (3 - item) if item < 3 else 60)
+            return item
+        finally:
+            running.remove(item)
+
+    async def main():
+        async with aclosing(in_order_async(work, itertools.count(), 3)) as results:
+            assert [await anext(results) for _ in range(3)] == [0, 1, 2]
+        assert (running, most) == (set(), 3)
+
+    asyncio.run(main())

@@ -18,19 +18,19 @@ class StandIn:
     def __init__(self, models):
         self.models, self.questions = models, 0
 
-    def statistics(self):
+    async def statistics(self):
         self.questions += 1
         if self.models is None:
             raise ServerError("Not Found")
         return [{"name": name} for name in self.models]
 
-    def metadata(self, name):
+    async def metadata(self, name):
         self.questions += 1
         if name not in (self.models or ()):
             raise ServerError(f"unknown model {name}")
         return self.models[name]
 
-    def infer(self, model, *request):
+    async def infer(self, model, *request):
         raise Called(model)
 
 

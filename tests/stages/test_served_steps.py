@@ -1,5 +1,6 @@
 """Custom steps and a hand edit, in a rendered repository on a real Triton."""
 
+import base64
 import io
 import json
 import shutil
@@ -15,6 +16,7 @@ from tritonclient.utils import InferenceServerException
 from tests.support import ROOT, planted
 from tests.support.kserve import Caller, column, refused
 from tests.support.server import Server, tritonpipe
+from tritonpipe import Client, Entities
 
 SPEC = """
 pipelines:
@@ -99,6 +101,22 @@ def test_steps_run_before_and_after_a_detector(triton, model, inputs):
     assert reply("PERSONS").item() == 1
     blurred = np.asarray(Image.open(io.BytesIO(reply("BLURRED")[0, 0])))
     assert blurred[120, 250, 0] > 200 > 50 > blurred[120, 70, 0]
+
+
+def test_the_client_and_the_command_give_the_outputs_of_steps(server, tmp_path):
+    with Client(server.url) as client:
+        results = [client.detect(PIXELS, model="red", score_threshold=0.5)]
+        results += client.run("red", [FILE.getvalue(), PIXELS * 0], score_threshold=0.5)
+        [named] = client.run("names", ["Ada Lovelace wrote."])
+    assert [result.outputs["PERSONS"] for result in results] == [1, 1, 0]
+    assert Image.open(io.BytesIO(results[0].outputs["BLURRED"])).size == (320, 240)
+    assert (type(named), named.outputs) == (Entities, {"REDACTED": "PER wrote."})
+
+    (file := tmp_path / "red.png").write_bytes(FILE.getvalue())
+    done = tritonpipe("detect", file, "--json", "--score-threshold=0.5", "--url", server.url)
+    outputs = json.loads(done.stdout)["outputs"]
+    assert base64.b64decode(outputs.pop("BLURRED")) == results[1].outputs["BLURRED"]
+    assert outputs == {"PERSONS": 1}
 
 
 def test_a_step_whose_outputs_nobody_asks_for_does_not_run(triton):

@@ -13,6 +13,7 @@ FRAMINGS = [
     Framing("stretch", Size(300, 300), antialias=False),
     Framing("stretch", Size(640, 640), antialias=True),
     Framing("letterbox", Size(640, 640), antialias=False),
+    Framing("letterbox", Size(416, 416), antialias=False, centred=False),
     Framing("shortest-side", Size(800, 1333), antialias=True),
 ]
 SIZES = [Size(1080, 1920), Size(1281, 719), Size(200, 2001), Size(641, 301), Size(48, 64)]
@@ -29,8 +30,8 @@ class StageClient:
     def __init__(self, stage):
         self.stage = stage
 
-    def infer(self, model, inputs, parameters, outputs=()):
-        given = {name: value for name, value in parameters.items() if value is not None}
+    def infer(self, model, inputs, parameters=None, outputs=()):
+        given = {name: value for name, value in (parameters or {}).items() if value is not None}
         self.sent, self.passed_on = inputs["PIXELS"][0], answer(self.stage, Request(inputs, given))
         nothing = '{"width": 0, "height": 0, "detections": []}'
         return self.passed_on | {"DETECTIONS": np.array([[nothing]])}

@@ -37,7 +37,7 @@ class HttpTransport:
     def __init__(self, url: str, timeout: float, api_key: str | None) -> None:
         self._key = key_header(API_KEY_HEADER, api_key)
         self._url, self._timeout = url.rstrip("/"), timeout
-        self._pool = _pool(self._url, timeout)
+        self._pool: urllib3.HTTPConnectionPool | None = None
 
     async def infer(
         self,
@@ -75,9 +75,9 @@ class HttpTransport:
         return list(self._json("models/stats")["model_stats"])
 
     async def close(self) -> None:
-        # A closed pool refuses requests, but a closed client may be used again.
-        used, self._pool = self._pool, _pool(self._url, self._timeout)
-        used.close()
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
 
     def _json(self, route: str) -> Json:
         try:
@@ -90,7 +90,8 @@ class HttpTransport:
     ) -> urllib3.BaseHTTPResponse:
         path, headers = f"{urlsplit(self._url).path}/v2/{route}", {**self._key, **(headers or {})}
         try:
-            reply = self._pool.urlopen("POST" if body else "GET", path, body, headers)
+            pool = self._pool = self._pool or _pool(self._url, self._timeout)
+            reply = pool.urlopen("POST" if body else "GET", path, body, headers)
         except urllib3.exceptions.HTTPError as error:
             cause = error.__cause__ or error.__context__ or error
             # The text of a BadStatusLine is whatever bytes came, which may be binary.
@@ -128,12 +129,9 @@ def refusal(url: str, status: int, message: str, *, key_sent: bool) -> Tritonpip
 
 
 def _pool(url: str, timeout: float) -> urllib3.HTTPConnectionPool:
-    try:
-        pool = urllib3.connection_from_url(
-            url, maxsize=MOST_CONNECTIONS, timeout=timeout, retries=False
-        )
-    except ValueError as error:
-        raise InvalidInput(f"can't read the URL {url}: {gist(error)}") from None
+    pool = urllib3.connection_from_url(
+        url, maxsize=MOST_CONNECTIONS, timeout=timeout, retries=False
+    )
 
     # urllib3's own connect timeout also bounds sending the request, which may be large.
     class Connection(pool.ConnectionCls):  # type: ignore[misc, name-defined]

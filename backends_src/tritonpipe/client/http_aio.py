@@ -92,8 +92,9 @@ class AioHttpTransport:
             raise refusal(self._url, status, message, key_sent=bool(self._key)) from None
         except (aiohttp.ClientError, OSError) as error:
             self._answered = False
-            garbled = isinstance(error, aiohttp.ClientResponseError)
-            said = "it does not speak HTTP" if garbled else gist(error)
+            said = "timed out" if isinstance(error, TimeoutError) else gist(error)
+            if isinstance(error, aiohttp.ClientResponseError):
+                said = "it does not speak HTTP"
             raise Unreachable(f"no answer from {self._url}: {said}") from error
         except ValueError:
             raise not_kserve(self._url) from None

@@ -23,7 +23,7 @@ from tritonpipe.contract.tensors import IMAGE, PREPROCESSED, Tensor
 from tritonpipe.contract.values import AnyCase, Count, matching
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.tasks import TASKS
-from tritonpipe.tasks.text import TextTask
+from tritonpipe.tasks.text import TextTask, text_tasks
 
 Name = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", "ASCII letters, digits, `_`, `.` and `-`")
@@ -181,8 +181,12 @@ class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSetting
         return self
 
 
+def _list_text_tasks(schema: dict[str, Any]) -> None:
+    schema["enum"] = list(text_tasks())
+
+
 class TextPipeline(PipelineSettings, TokenizerSettings, ClassifierSettings):
-    task: Annotated[str, AnyCase]
+    task: Annotated[str, AnyCase, Field(json_schema_extra=_list_text_tasks)]
     """What the model does with a text."""
     max_items: Count = 256
     """The most texts in one request."""
@@ -202,9 +206,9 @@ def pipeline_type(task_name: str) -> type[Pipeline]:
     task = TASKS[task_name]
     if not issubclass(task, TextTask):
         return DetectionPipeline
-    if task.settings.model_fields.keys() <= TextPipeline.model_fields.keys():
+    if task.settings_type.model_fields.keys() <= TextPipeline.model_fields.keys():
         return TextPipeline
-    bases: Any = (TextPipeline, task.settings)
+    bases: Any = (TextPipeline, task.settings_type)
     return create_model(f"{task.__name__}Pipeline", __base__=bases)
 
 

@@ -10,7 +10,7 @@ pipelines:
     # class_thresholds: {person: 0.8}
     # labels: names.txt              # if the model has none of its own
   sentiment:
-    task: text-classification        # or token-classification, fill-mask
+    task: text-classification        # docs/text.md has the other text tasks
     model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
     # before: clean.py:clean         # your own step: def clean(text: str) -> str
   analyze:

@@ -47,7 +47,7 @@ def text_models(
             "text_results",
             [*task.reads, *marks, t.TRUNCATED],
             task.outputs,
-            task.settings.taken_from(pipeline),
+            task.settings_type.taken_from(pipeline),
             placement.light(pipeline),
         ),
     ]

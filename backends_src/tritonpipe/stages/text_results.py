@@ -19,7 +19,7 @@ class TextResults(SimpleStage):
     def __init__(self, context: Context) -> None:
         parameters = {"task": self.default_task, **context.parameters}
         task = text_task(parameters["task"].lower())
-        settings = task.settings.from_parameters(parameters)
+        settings = task.settings_type.from_parameters(parameters)
         self._task = task(describe_text_model(settings, context.models_root), settings)
         self._inputs = (*task.reads, *task.marks, t.TRUNCATED)
 

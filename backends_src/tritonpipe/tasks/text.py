@@ -42,7 +42,7 @@ class TextTask(Task, ABC):
     outputs: ClassVar[Sequence[t.Tensor]] = (t.RESULT,)
     options: ClassVar[type[TextOptions]] = TextOptions
     result: ClassVar[type[TextResult]]
-    settings: ClassVar[type[TextModel]] = TextModel
+    settings_type: ClassVar[type[TextModel]] = TextModel
     """Those of its last stage. Any that a subclass adds are keys of its pipelines in a spec."""
     answers: ClassVar[str]
     """What it gives, in the plural. Its last stage is named PIPELINE_ANSWERS."""
@@ -74,6 +74,8 @@ class TextTask(Task, ABC):
 
     def __init__(self, card: "TextCard", settings: TextModel) -> None:
         self.card = card
+        self.settings: Any = settings
+        """In the last stage, an instance of `settings_type`."""
 
     @cached_property
     def tokenizer(self) -> "TextTokenizer":

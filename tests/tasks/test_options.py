@@ -1,7 +1,9 @@
 import pytest
 
-from tritonpipe.contract.options import DetectionOptions, TextOptions
+from tritonpipe.contract.options import Options
 from tritonpipe.errors import InvalidInput
+from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.detection import DetectionOptions
 
 
 def test_numbers_and_strings_mean_the_same():
@@ -11,7 +13,19 @@ def test_numbers_and_strings_mean_the_same():
 
 
 def test_parameters_of_other_tasks_and_of_strangers_are_ignored():
-    assert TextOptions.read({"top_k": "x", "trace_id": "7", "width": 3}) == TextOptions()
+    task = TASKS["text-classification"]
+    given = {"top_k": "x", "treshold": 1, "trace_id": "7", "width": 3}
+    assert task.read_options(given) == task.options()
+
+
+def test_one_tasks_parameter_is_no_typo_of_anothers(monkeypatch):
+    class TopN(Options):
+        top_n: int = 1
+
+    with pytest.raises(InvalidInput, match='did you mean "top_k"'):
+        TASKS["detection"].read_options({"top_n": 1})
+    monkeypatch.setattr(TASKS["token-classification"], "options", TopN)
+    assert TASKS["token-classification"].read_options({"top_n": 2, "top_k": 3}).top_n == 2
 
 
 @pytest.mark.parametrize(
@@ -28,4 +42,4 @@ def test_parameters_of_other_tasks_and_of_strangers_are_ignored():
 )
 def test_a_bad_parameter_is_named(parameters, message):
     with pytest.raises(InvalidInput, match=message):
-        DetectionOptions.read(parameters)
+        TASKS["detection"].read_options(parameters)
