@@ -92,7 +92,7 @@ def test_labels_fillers_and_logits_become_bars():
     assert page.find(".//span[@class='score']").get("style") == "width:75.00%"
     assert "too long" in words(page, "p")[0]
 
-    masks = [[{"token": "a", "score": 0.5}], [{"token": "b", "score": 0.25}]]
+    masks = [[{"token": t, "token_id": 1, "score": s}] for t, s in (("a", 0.5), ("b", 0.25))]
     page = drawn(as_json({"masks": masks, "truncated": False}))
     assert (words(page, "h3"), bars(page)) == (["Mask 1", "Mask 2"], ["a", "50.0%", "b", "25.0%"])
 

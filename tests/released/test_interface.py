@@ -25,10 +25,10 @@ def test_the_released_interface_still_holds():
 
 
 def test_a_removed_export_is_reported(monkeypatch):
-    monkeypatch.delattr(tritonpipe, "Filler")
+    monkeypatch.delattr(tritonpipe, "LabelScore")
     monkeypatch.setattr(tritonpipe, "__all__", set(tritonpipe.__all__) - {"Entity"})
     found = broken_entries(LISTING)
-    assert {"tritonpipe.Filler: is gone", "tritonpipe.Entity: is not in __all__"} <= set(found)
+    assert {"tritonpipe.LabelScore: is gone", "tritonpipe.Entity: is not in __all__"} <= set(found)
 
 
 @pytest.mark.parametrize(

@@ -47,10 +47,11 @@ class Scene:
     @cached_property
     def result(self) -> TextResult | None:
         """Of the first item of the batch, if the model is one of our text pipelines."""
-        with suppress(*MISFIT):
-            text = self.outputs[CLASSIFIER.output.name].flat[0]
-            result: TextResult = CLASSIFIER.read(text, text_tasks().get(self.task))
-            return result
+        task = text_tasks().get(self.task)
+        for document in self.documents:
+            with suppress(*MISFIT):
+                result: TextResult = CLASSIFIER.read(json.dumps(document), task)
+                return result
         return None
 
     def document(self, *keys: str) -> Json | None:
