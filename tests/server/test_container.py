@@ -1,4 +1,4 @@
-"""Against a mock engine, which shows what we ask of Docker and no more; and against a real one."""
+"""`serve --docker`, against a mock engine that only records our requests, and a real engine."""
 
 import os
 import re
@@ -123,7 +123,7 @@ def test_a_container_that_cannot_start_is_removed(engine):
     assert engine.calls[-1] == "remove"
 
 
-def test_a_container_that_exits_gives_its_last_words(engine):
+def test_a_container_that_exits_reports_its_last_log_lines(engine):
     engine.crash = True
     with pytest.raises(ServerError, match=r"(?s)exit status 1\n.*last words"), serve():
         pass

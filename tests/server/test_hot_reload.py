@@ -1,11 +1,11 @@
-"""What a reload asks of Triton, recorded with no server. test_watch.py has the real one."""
+"""The calls that a reload makes, recorded with no server. test_watch.py uses a real Triton."""
 
 import re
 
 from tests.support.plain import chain, model
 from tritonpipe.repository.check import check_repository
 from tritonpipe.repository.reading import read_repository
-from tritonpipe.server.hot_reload import HotReload, without_stand_ins
+from tritonpipe.server.hot_reload import HotReload, without_temp_prefix
 from tritonpipe.server.snapshots import Snapshot, copy_tree, fingerprint
 
 
@@ -21,7 +21,7 @@ class Recorder:
         self.unloaded.append(name)
 
 
-def edition(folder, shift):
+def snapshot(folder, shift):
     for name in ("encode", "decode"):
         model(folder, name, f"x + {shift}")
     models = read_repository(chain(folder, "codec", "encode", "decode"))
@@ -29,13 +29,13 @@ def edition(folder, shift):
 
 
 def test_temporary_names_are_legal_in_every_triton_and_hidden_from_the_user(tmp_path):
-    old, new, live = edition(tmp_path / "old", 1), edition(tmp_path / "new", 2), tmp_path / "live"
+    old, new, live = snapshot(tmp_path / "old", 1), snapshot(tmp_path / "new", 2), tmp_path / "live"
     copy_tree(old.folder, live)
     triton = Recorder(live)
     HotReload(triton, live, old, new).apply()
 
     temporary = sorted(set(triton.loaded) - new.models.keys())
-    assert [without_stand_ins(name) for name in temporary] == ["decode", "encode"]
+    assert [without_temp_prefix(name) for name in temporary] == ["decode", "encode"]
     assert all(re.fullmatch(r"[A-Za-z0-9_.-]+", name) for name in temporary)
     assert triton.problems == []
     assert sorted(triton.unloaded) == temporary
@@ -44,4 +44,4 @@ def test_temporary_names_are_legal_in_every_triton_and_hidden_from_the_user(tmp_
 
 def test_a_users_model_is_not_taken_for_a_temporary_one():
     message = "Reloaded reloading-encode, reloading-0123abcd-decode."
-    assert without_stand_ins(message) == message
+    assert without_temp_prefix(message) == message

@@ -1,4 +1,4 @@
-"""Where a server listens."""
+"""The host and ports that a server listens on."""
 
 import errno
 import ipaddress
@@ -39,15 +39,15 @@ class Addresses:
         return "127.0.0.1" if self.host == "0.0.0.0" else self.host
 
     def reserved(self) -> "Addresses":
-        """These, with every port known to be free. Triton would find out only after loading."""
+        """A copy with every port chosen and known to be free; Triton checks only after loading."""
         with ExitStack() as stack:
             ports = [
-                self._try(stack.enter_context(socket.socket()), name, getattr(self, name))
+                self._bind(stack.enter_context(socket.socket()), name, getattr(self, name))
                 for name in ("http", "grpc", "metrics")
             ]
         return Addresses(socket.gethostbyname(self.host), *ports)
 
-    def _try(self, listener: socket.socket, name: str, port: int) -> int:
+    def _bind(self, listener: socket.socket, name: str, port: int) -> int:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((self.host, port))

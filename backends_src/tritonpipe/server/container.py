@@ -1,4 +1,4 @@
-"""Runs our image, and removes its container afterwards."""
+"""Runs the tritonpipe image in a Docker container, and removes the container afterwards."""
 
 import os
 import threading
@@ -17,8 +17,8 @@ from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.mounts import weight_mounts
 
-_WEIGHTS_VOLUME = "tritonpipe_weights"  # Compose's too, so that weights are downloaded once.
-_PASSED_ON = (container_image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
+_WEIGHTS_VOLUME = "tritonpipe_weights"  # Shared with Compose, so weights are downloaded once.
+_FORWARDED_VARIABLES = (container_image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
 
 
 class Container:
@@ -37,11 +37,11 @@ class Container:
         if not (state := self._running.attrs["State"])["Running"]:
             self.finish_log()
             how = "ran out of memory" if state.get("OOMKilled") else "stopped"
-            words = f"the container {how}, with exit status {state['ExitCode']}"
-            raise ServerError("\n".join([words, *self._last_lines]))
+            message = f"the container {how}, with exit status {state['ExitCode']}"
+            raise ServerError("\n".join([message, *self._last_lines]))
 
     def wait_until_ready(self) -> None:
-        """With no deadline, for the first start downloads weights. A failed start exits."""
+        """Has no timeout, as the first start downloads weights. Raises if the container exits."""
         while True:
             self.check_alive()
             with suppress(urllib3.exceptions.HTTPError):
@@ -55,14 +55,14 @@ class Container:
 
     def _read_log(self) -> None:
         unfinished = b""
-        with suppress(OSError, urllib3.exceptions.HTTPError):  # `check_alive` says why.
+        with suppress(OSError, urllib3.exceptions.HTTPError):  # `check_alive` reports the cause.
             for chunk in self._running.logs(stream=True, follow=True):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in lines:
-                    self._take(line)
-        self._take(unfinished)
+                    self._handle_line(line)
+        self._handle_line(unfinished)
 
-    def _take(self, line: bytes) -> None:
+    def _handle_line(self, line: bytes) -> None:
         if text := line.decode(errors="replace").rstrip():
             self._last_lines.append(text)
             self._show(f"container | {text}")
@@ -78,11 +78,11 @@ def serve_container(
     gpu: bool,
     show: Callable[[str], None],
 ) -> Iterator[Container]:
-    """A ready server. On the way out, open requests finish, unless that is interrupted too."""
+    """Yields a ready server. On exit, open requests finish, unless that wait is interrupted."""
     from tritonpipe.server.docker_engine import docker_engine, engine_errors, provide_image
 
     with docker_engine() as engine:
-        addresses.reserved()  # A port that is taken should not come to light after a long build.
+        addresses.reserved()  # Report a port that is in use before a long build, not after it.
         name = provide_image(engine, show)
         addresses = addresses.reserved()
         with engine_errors("create the container"):
@@ -90,7 +90,7 @@ def serve_container(
                 name,
                 mounts=_mounts(repository, models_root),
                 environment=_environment(api_key),
-                **_listening(addresses),
+                **_network_options(addresses),
                 **_resources(gpu),
             )
         try:
@@ -101,7 +101,7 @@ def serve_container(
             try:
                 yield container
             finally:
-                with suppress(OSError):  # The removal reports an engine that is gone.
+                with suppress(OSError):  # If the engine is gone, the removal below reports it.
                     created.stop(timeout=container_image.STOP_SECONDS)
                     container.finish_log()
         finally:
@@ -117,8 +117,8 @@ def _remove(created: Any) -> None:
             raise
 
 
-def _listening(addresses: Addresses) -> dict[str, Any]:
-    """The ports are the same inside and out, so the addresses in the container's log are true."""
+def _network_options(addresses: Addresses) -> dict[str, Any]:
+    """Name, command and ports. Ports map one to one, so the logged addresses work on the host."""
     ports = {"http": addresses.http, "grpc": addresses.grpc, "metrics": addresses.metrics}
     return {
         "name": f"tritonpipe-{addresses.host}-{addresses.http}",
@@ -145,7 +145,9 @@ def _mounts(repository: Path, models_root: Path) -> list[dict[str, Any]]:
 
 
 def _environment(api_key: str | None) -> dict[str, str]:
-    variables = {name: os.environ.get(name) for name in _PASSED_ON} | {API_KEY_VARIABLE: api_key}
+    variables = {name: os.environ.get(name) for name in _FORWARDED_VARIABLES} | {
+        API_KEY_VARIABLE: api_key
+    }
     return {name: value for name, value in variables.items() if value}
 
 

@@ -1,4 +1,4 @@
-"""The calls that `serve` makes to its own Triton."""
+"""The HTTP calls with which `serve` probes its own Triton, and loads and unloads models."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ _PROBE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Queues:
-    """By model."""
+    """For each model, the requests that wait and the batches that have been run."""
 
     waiting: Counter[str]
     batches_done: Counter[str]
@@ -29,7 +29,7 @@ class Control:
         self._addresses, self._key = launch.addresses, launch.control_key
 
     def ready(self) -> bool | None:
-        """None if there is no answer."""
+        """Whether Triton reports ready; None if it does not answer."""
         with suppress(Unavailable):
             return _call("GET", f"{self._addresses.http_url}/v2/health/ready").status == 200
         return None

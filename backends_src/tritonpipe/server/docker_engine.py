@@ -1,4 +1,4 @@
-"""The Docker engine, and our image on it."""
+"""Connects to the Docker engine, and builds or pulls the tritonpipe image."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -34,23 +34,23 @@ def docker_engine() -> Iterator[Any]:
 
 
 @contextmanager
-def engine_errors(doing: str) -> Iterator[None]:
+def engine_errors(action: str) -> Iterator[None]:
     try:
         yield
     except (docker.errors.DockerException, OSError) as error:
         cause = getattr(error, "explanation", None) or gist(error)
-        raise ServerError(f"Docker failed to {doing}: {cause}") from None
+        raise ServerError(f"Docker failed to {action}: {cause}") from None
 
 
 def provide_image(engine: Any, show: Callable[[str], None]) -> str:
-    """The image named in the environment, or else ours, built from the sources as they are now."""
+    """The image that TRITONPIPE_IMAGE names, or else one built from the current sources."""
     if named := os.environ.get(IMAGE_VARIABLE):
         with engine_errors(f"pull {named}"):
             try:
                 engine.images.get(named)
             except docker.errors.NotFound:
                 show(f"Pulling {named}…")
-                _follow(engine.api.pull(named, stream=True, decode=True), show)
+                _show_progress(engine.api.pull(named, stream=True, decode=True), show)
         return named
     if not ((_CHECKOUT / "Dockerfile").is_file() and (_CHECKOUT / "backends_src").is_dir()):
         raise ConfigError(
@@ -59,15 +59,15 @@ def provide_image(engine: Any, show: Callable[[str], None]) -> str:
         )
     show(f"Building {IMAGE_TAG}; the first build downloads NVIDIA's image, which is many GB.")
     with engine_errors(f"build {IMAGE_TAG}"):
-        _follow(engine.api.build(str(_CHECKOUT), IMAGE_TAG, forcerm=True, decode=True), show)
+        _show_progress(engine.api.build(str(_CHECKOUT), IMAGE_TAG, forcerm=True, decode=True), show)
     return IMAGE_TAG
 
 
-def _follow(events: Iterable[dict[str, Any]], show: Callable[[str], None]) -> None:
-    """A build or a pull answers 200 at once, and tells of a failure among its events."""
+def _show_progress(events: Iterable[dict[str, Any]], show: Callable[[str], None]) -> None:
+    """Show a build's or a pull's output. Docker reports a failure as an event, after HTTP 200."""
     for event in events:
         if problem := event.get("errorDetail", {}).get("message") or event.get("error"):
             raise docker.errors.DockerException(problem)
-        words = event.get("stream") or ("" if "progressDetail" in event else event.get("status"))
-        for line in filter(str.strip, (words or "").splitlines()):
+        text = event.get("stream") or ("" if "progressDetail" in event else event.get("status"))
+        for line in filter(str.strip, (text or "").splitlines()):
             show(line)

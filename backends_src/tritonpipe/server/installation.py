@@ -1,4 +1,4 @@
-"""The `tritonserver` to run, and what it needs: the container's own, or the embedded one."""
+"""Finds the `tritonserver` to run (the container's or the embedded one) and its environment."""
 
 import os
 import platform
@@ -22,7 +22,7 @@ _BODY_LIMIT = "--http-max-input-size"
 
 @dataclass(frozen=True)
 class Installation:
-    """Laid out as in NVIDIA's container."""
+    """A Triton installation with the folder layout of NVIDIA's container."""
 
     home: Path
     embedded: ClassVar[bool] = False
@@ -41,7 +41,8 @@ class Installation:
 
     def environment(self) -> dict[str, str]:
         return {
-            # The stages' BLAS and tokenizers scale by instances; torch is given its threads.
+            # Stages scale by adding instances, not BLAS threads. Torch's threads are set
+            # separately.
             "OPENBLAS_NUM_THREADS": "1",
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
@@ -49,8 +50,8 @@ class Installation:
         }
 
 
-class Embedded(Installation):
-    """The one inside NVIDIA's pytriton wheel."""
+class EmbeddedInstallation(Installation):
+    """The Triton inside NVIDIA's pytriton wheel."""
 
     embedded = True
 
@@ -59,7 +60,7 @@ class Embedded(Installation):
         return [str(self.binary), f"--backend-directory={scratch}"]
 
     def lay_out_backends(self, folder: Path) -> None:
-        """The wheel has a stub for each Python; a backend folder must hold just ours."""
+        """Build a backend folder with this Python's stub only; the wheel has one per version."""
         (folder / "python").mkdir(parents=True)
         for entry in (self.home / "backends" / "python").iterdir():
             (folder / "python" / entry.name).symlink_to(entry)
@@ -72,9 +73,9 @@ class Embedded(Installation):
             self.home.parents[1] / "nvidia_pytriton.libs",
         ]
         return super().environment() | {
-            "LD_LIBRARY_PATH": _in_front("LD_LIBRARY_PATH", *libraries),
+            "LD_LIBRARY_PATH": _prepend_path("LD_LIBRARY_PATH", *libraries),
             # The stub finds its packages through the python3 on PATH, and ignores PYTHONPATH.
-            "PATH": _in_front("PATH", Path(sys.executable).parent),
+            "PATH": _prepend_path("PATH", Path(sys.executable).parent),
         }
 
 
@@ -87,7 +88,7 @@ def find_installation() -> Installation:
     return installation
 
 
-def _find_embedded() -> Embedded:
+def _find_embedded() -> EmbeddedInstallation:
     libc, libc_version = platform.libc_ver()
     recent_glibc = libc == "glibc" and tuple(map(int, libc_version.split(".")[:2])) >= (2, 35)
     if sys.platform != "linux" or not recent_glibc or sys.version_info >= (3, 13):
@@ -102,8 +103,8 @@ def _find_embedded() -> Embedded:
         raise ConfigError(
             "the embedded Triton returns empty tensors under numpy 2; run: pip install 'numpy<2'"
         )
-    return Embedded(Path(package.origin).parent / "tritonserver")
+    return EmbeddedInstallation(Path(package.origin).parent / "tritonserver")
 
 
-def _in_front(variable: str, *folders: object) -> str:
+def _prepend_path(variable: str, *folders: object) -> str:
     return os.pathsep.join(str(part) for part in (*folders, os.environ.get(variable)) if part)

@@ -1,4 +1,4 @@
-"""What to serve and how, as Triton's command line."""
+"""The options for one Triton server, and the command line that they become."""
 
 import secrets
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.server.addresses import Addresses
 
 CONTROL_HEADER = "tritonpipe-key"
-# Loading a model runs its code, and the others read memory or write files.
+# These need the control key: loading a model runs code, and the others read memory or write files.
 _CONTROL_APIS = "model-repository,shared-memory,trace,logging"
 
 GRACE_SECONDS = 30
-"""For the requests in flight at shutdown."""
+"""How long the requests in flight get to finish at shutdown."""
 HANG_SECONDS = 20.0
 
 
@@ -21,7 +21,7 @@ HANG_SECONDS = 20.0
 class Launch:
     repository: Path
     models: Sequence[str]
-    """Empty for all that the repository has at the time."""
+    """The models to load; empty for all that the repository holds when Triton starts."""
     models_root: Path
     addresses: Addresses
     cpu_only: bool = False
@@ -37,20 +37,20 @@ class Launch:
 
     def arguments(self) -> list[str]:
         addresses = self.addresses
-        guards = [f"{_CONTROL_APIS}:{CONTROL_HEADER}={self.control_key}"]
-        guards += [f"inference:{API_KEY_HEADER}={self.api_key}"] if self.api_key else []
+        restrictions = [f"{_CONTROL_APIS}:{CONTROL_HEADER}={self.control_key}"]
+        restrictions += [f"inference:{API_KEY_HEADER}={self.api_key}"] if self.api_key else []
         return [
             f"--model-repository={self.repository.absolute()}",
             "--model-control-mode=explicit",
             *(f"--load-model={name}" for name in self.models or "*"),
             *([] if self.auto_complete else ["--disable-auto-complete-config"]),
-            # An edit that is loading, or has failed to, takes nothing from what is being served.
+            # Stay ready while an edit is loading or has failed: the old version still serves.
             *(["--strict-readiness=false"] if self.reloads else []),
             *(f"--{service}-address={addresses.host}" for service in ("http", "grpc", "metrics")),
             f"--http-port={addresses.http}",
             f"--grpc-port={addresses.grpc}",
             f"--metrics-port={addresses.metrics}",
-            *(f"--http-restricted-api={guard}" for guard in guards),
-            *(f"--grpc-restricted-protocol={guard}" for guard in guards),
+            *(f"--http-restricted-api={rule}" for rule in restrictions),
+            *(f"--grpc-restricted-protocol={rule}" for rule in restrictions),
             f"--exit-timeout-secs={GRACE_SECONDS}",
         ]

@@ -21,7 +21,7 @@ _HARMLESS = re.compile(
     r"CUDA driver|cudaDeviceGetAttribute|DCGM|NVML|pinned (system )?memory|CUDA memory pool"
     r"|CudaDriverHelper|CUDA-capable|GPU metrics|CUDA devices"
 )
-# The failure of the whole model follows, with the same cause.
+# Skipped, because Triton then logs the failure of the whole model, with the same cause.
 _REPEATED = "ERROR: Failed to create instance"
 # Triton's tables, and the frames of Python's importer.
 _CLUTTER = re.compile(r"$|[+|]|\s*<frozen importlib")
@@ -29,36 +29,36 @@ _CLUTTER = re.compile(r"$|[+|]|\s*<frozen importlib")
 
 class Log:
     def __init__(
-        self, lines: Iterable[str], show: Callable[[str], None], hidden: Iterable[str] = ()
+        self, lines: Iterable[str], show: Callable[[str], None], keys: Iterable[str] = ()
     ) -> None:
         self.live = False
-        """While false, errors are only kept: they will be the cause of a failed start."""
+        """Whether to show errors as they come. Until then they are kept, to explain a bad start."""
         self.load_failed = threading.Event()
-        self._show, self._hidden = show, list(hidden)
+        self._show, self._keys = show, list(keys)
         self._failures: deque[str] = deque(maxlen=6)
         self._errors: deque[str] = deque(maxlen=6)
         self._other: deque[str] = deque(maxlen=6)
         self._reader = threading.Thread(target=self._read, args=(lines,), daemon=True)
         self._reader.start()
 
-    def cause(self, seen: str) -> str:
-        """The last errors, once Triton has gone; with none, what was `seen` from outside."""
+    def cause(self, fallback: str) -> str:
+        """Why Triton exited: its last errors, or with none, its last output and `fallback`."""
         self._reader.join(timeout=2)
-        return "\n".join(dict.fromkeys(self._failures or self._errors or [*self._other, seen]))
+        return "\n".join(dict.fromkeys(self._failures or self._errors or [*self._other, fallback]))
 
     def _read(self, lines: Iterable[str]) -> None:
         for line in lines:
             # Triton blocks when nobody reads its output, so nothing may end this loop.
             with suppress(OSError):
-                self._take(self._without_keys(line.rstrip()))
+                self._handle_line(self._redact_keys(line.rstrip()))
 
-    def _without_keys(self, line: str) -> str:
-        """Triton quotes an option that it refuses, and the keys are in its options."""
-        for key in self._hidden:
+    def _redact_keys(self, line: str) -> str:
+        """Hide API keys: they are in Triton's options, and it quotes an option that it refuses."""
+        for key in self._keys:
             line = line.replace(f"key={key}", "key=…")
         return line
 
-    def _take(self, line: str) -> None:
+    def _handle_line(self, line: str) -> None:
         entry = _ENTRY.match(line)
         level, message = (entry[1], _unescaped(entry[2])) if entry else ("", line)
         if message.startswith(LOG_MARK):
@@ -86,7 +86,7 @@ def _unescaped(message: str) -> str:
 
 
 def load_failure(message: str) -> str | None:
-    """The model and the cause, if the message tells of a failed load."""
+    """Returns "MODEL: CAUSE" if the message reports a failed load, and None otherwise."""
     if not (failed := _FAILED.match(message)):
         return None
     cause = failed[2].partition("\n\nAt:")[0].strip("; \n")

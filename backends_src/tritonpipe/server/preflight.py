@@ -1,4 +1,4 @@
-"""All that can be found wrong with a repository before Triton is given it."""
+"""Checks a repository and fetches its weights before Triton starts."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,8 +14,8 @@ from tritonpipe.server.weights import fetch_weights
 def preflight(
     repository: Path, root: Path, show: Callable[[str], None], only: Sequence[str] = ()
 ) -> list[StoredModel]:
-    """The models to load, with their weights fetched."""
-    check_first(repository, show, embedded=find_installation().embedded)
+    """Returns the models to load: `only` and their ensemble members, or all of them."""
+    require_valid(repository, show, embedded=find_installation().embedded)
     stored = read_repository(repository)
     if missing := [name for name in only if name not in stored]:
         raise ConfigError(unknown("model", missing[0], stored))
@@ -24,7 +24,7 @@ def preflight(
     return models
 
 
-def check_first(repository: Path, show: Callable[[str], None], *, embedded: bool = False) -> None:
+def require_valid(repository: Path, show: Callable[[str], None], *, embedded: bool = False) -> None:
     problems = check_repository(repository, embedded=embedded)
     errors = [str(problem) for problem in problems if problem.severity == "error"]
     for problem in problems:
@@ -34,8 +34,8 @@ def check_first(repository: Path, show: Callable[[str], None], *, embedded: bool
         raise ConfigError("\n".join(["the repository does not pass `tritonpipe check`", *errors]))
 
 
-def needs_completing(model: StoredModel) -> bool:
-    """Whether Triton's auto-complete may add to a config. It costs each model a process start."""
+def needs_auto_complete(model: StoredModel) -> bool:
+    """Whether Triton's auto-complete may add to a config. It costs a process start per model."""
     config = model.config
     if not (config.name and config.input and config.output):
         return True

@@ -1,4 +1,4 @@
-"""One run of Triton as a child process, which leaves nothing behind."""
+"""Runs Triton once as a child process, and cleans up its processes and files afterwards."""
 
 import os
 import signal
@@ -16,21 +16,22 @@ from tritonpipe.server.installation import Installation
 from tritonpipe.server.launch import Launch
 from tritonpipe.server.log import Log
 from tritonpipe.server.stub_processes import all_states
-from tritonpipe.server.temp_files import SHARED_MEMORY, claim, scratch_folder
+from tritonpipe.server.temp_files import SHARED_MEMORY, scratch_folder, temp_prefix
 
-# Its input closes when we end, however we end. It then kills its group: Triton and the stages.
-_GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+# The watchdog's stdin closes when this process ends, even by SIGKILL. The watchdog then kills its
+# process group, which holds Triton and the stages.
+_WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
 
-class Run:
+class TritonProcess:
     def __init__(
         self, installation: Installation, launch: Launch, show: Callable[[str], None]
     ) -> None:
         self._closing = threading.Lock()
         with ExitStack() as stack:
-            regions = stack.enter_context(claim(SHARED_MEMORY))
-            self.activity = f"{regions}activity_"
-            # Triton hands a model's path to a shell unquoted, so it must have a plain one.
+            regions = stack.enter_context(temp_prefix(SHARED_MEMORY))
+            self.activity_prefix = f"{regions}activity_"
+            # Triton passes a model's path to a shell unquoted, so link to it from a safe path.
             link = stack.enter_context(scratch_folder()) / "model_repository"
             link.symlink_to(launch.repository.absolute())
             command = [
@@ -38,11 +39,11 @@ class Run:
                 *replace(launch, repository=link).arguments(),
                 f"--backend-config=python,shm-region-prefix-name={regions.name}",
             ]
-            # In a group of their own, a terminal's Ctrl-C does not end the stages mid-request.
-            guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0, env={})
-            children: list[subprocess.Popen[str] | subprocess.Popen[bytes]] = [guard]
-            stack.enter_context(guard)
-            stack.callback(_kill_group, guard.pid, children)
+            # A separate process group keeps a terminal's Ctrl-C from ending stages mid-request.
+            watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0, env={})
+            children: list[subprocess.Popen[str] | subprocess.Popen[bytes]] = [watchdog]
+            stack.enter_context(watchdog)
+            stack.callback(_kill_group, watchdog.pid, children)
             self.process = subprocess.Popen(
                 command,
                 env=self._environment(installation, launch),
@@ -51,11 +52,11 @@ class Run:
                 stderr=subprocess.STDOUT,
                 text=True,
                 errors="replace",
-                process_group=guard.pid,
+                process_group=watchdog.pid,
             )
             children.append(self.process)
-            _wake_politely(self.process.pid)
-            self.log = Log(self.process.stdout or (), show, hidden=launch.keys)
+            _use_batch_scheduling(self.process.pid)
+            self.log = Log(self.process.stdout or (), show, keys=launch.keys)
             self._cleanup = stack.pop_all()
 
     def kill(self) -> None:
@@ -66,22 +67,25 @@ class Run:
     def _environment(self, installation: Installation, launch: Launch) -> dict[str, str]:
         environment = installation.environment()
         environment.pop(API_KEY_VARIABLE, None)
-        environment |= {ROOT_VARIABLE: str(launch.models_root), ACTIVITY_VARIABLE: self.activity}
+        environment |= {
+            ROOT_VARIABLE: str(launch.models_root),
+            ACTIVITY_VARIABLE: self.activity_prefix,
+        }
         return environment | ({"CUDA_VISIBLE_DEVICES": ""} if launch.cpu_only else {})
 
 
-def _wake_politely(pid: int) -> None:
-    """Keep a thread that wakes from taking the core of the one that woke it. Threads inherit this.
+def _use_batch_scheduling(pid: int) -> None:
+    """Set SCHED_BATCH, so a woken thread does not preempt its waker. New threads inherit it.
 
     With a bounded queue, an instance wakes Triton's batcher just before it counts as free. A
-    batcher that looks at once finds nobody free, and sleeps for half a second.
+    batcher that runs at once finds no free instance, and sleeps for half a second.
     """
     with suppress(OSError):
         os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
 
 
-def how_it_ended(status: int) -> str:
-    """From a status as `subprocess` gives it."""
+def describe_exit(status: int) -> str:
+    """`status` is a `subprocess` return code, which is negative for a signal."""
     if status >= 0:
         return f"exited with status {status}"
     hint = " (by hand, or for lack of memory)" if status == -signal.SIGKILL else ""
@@ -102,7 +106,7 @@ def _kill_group(
         if all(state.dead for state in all_states().values() if state.group == group):
             break
         time.sleep(0.02)
-    # As a container's first process, we inherit the stages.
+    # Reap the orphaned stages, which this process inherits when it is PID 1 in a container.
     with suppress(ChildProcessError):
         while os.waitpid(-group, os.WNOHANG)[0]:
             pass

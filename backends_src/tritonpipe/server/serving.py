@@ -1,4 +1,4 @@
-"""Serves a spec or a repository: the check and the weights first, then Triton."""
+"""Serves a spec or a repository: checks it, fetches its weights, then starts Triton."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -15,10 +15,10 @@ from tritonpipe.repository.spec import Spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS, Addresses
 from tritonpipe.server.container import Container, serve_container
-from tritonpipe.server.hot_reload import without_stand_ins
+from tritonpipe.server.hot_reload import without_temp_prefix
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import HANG_SECONDS, Launch
-from tritonpipe.server.preflight import check_first, needs_completing, preflight
+from tritonpipe.server.preflight import needs_auto_complete, preflight, require_valid
 from tritonpipe.server.snapshots import WatchedSource
 from tritonpipe.server.supervisor import Triton, supervised_triton
 from tritonpipe.server.temp_files import scratch_folder
@@ -34,12 +34,12 @@ class ServeOptions:
     show: Callable[[str], None] = field(default=lambda line: None)
     api_key: str | None = field(default=None, repr=False)
     hang_after: float = HANG_SECONDS
-    """Seconds with no sign of life that make a hang; 0 for never."""
+    """Seconds without progress after which a stage counts as hung; 0 for never."""
 
 
 @contextmanager
 def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
-    """The spec's repository, fitted to this machine, in a temporary folder."""
+    """Render the spec into a temporary folder, with devices and instances set for this machine."""
     with scratch_folder() as scratch:
         repository = scratch / "model_repository"
         write(render(spec, StagePlacement.here(device, final=True)), repository)
@@ -47,31 +47,31 @@ def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
 
 
 @contextmanager
-def serve_spec(spec: Spec, serving: ServeOptions) -> Iterator[Triton]:
+def serve_spec(spec: Spec, options: ServeOptions) -> Iterator[Triton]:
     with (
-        runtime_copy(spec, serving.device) as repository,
-        _serve(repository, models_root(default=spec.folder), serving) as triton,
+        runtime_copy(spec, options.device) as repository,
+        _serve(repository, models_root(default=spec.folder), options) as triton,
     ):
         yield triton
 
 
 @contextmanager
-def serve_repository(repository: Path, serving: ServeOptions) -> Iterator[Triton]:
-    """Serve a folder as it is. Local weights are named from the folder that holds it."""
+def serve_repository(repository: Path, options: ServeOptions) -> Iterator[Triton]:
+    """Serve a repository as it is. Paths of local weights are relative to its parent folder."""
     root = models_root(default=repository.resolve().parent)
-    with _serve(repository, root, serving) as triton:
+    with _serve(repository, root, options) as triton:
         yield triton
 
 
 @contextmanager
-def serve_watching(source: WatchedSource, serving: ServeOptions) -> Iterator[Triton]:
+def serve_watching(source: WatchedSource, options: ServeOptions) -> Iterator[Triton]:
     """Serve all of a source's models, and reload those that an edit changes."""
-    _check_host(serving)
-    show = serving.show
+    _check_installation_and_address(options)
+    show = options.show
     with scratch_folder() as scratch, closing(Watcher(source, scratch, show)) as watcher:
-        launch = _launch(watcher.live, list(watcher.edition.models.values()), source.root, serving)
+        launch = _launch(watcher.live, list(watcher.snapshot.models.values()), source.root, options)
         launch = replace(launch, models=(), reloads=True)
-        with supervised_triton(launch, lambda line: show(without_stand_ins(line))) as triton:
+        with supervised_triton(launch, lambda line: show(without_temp_prefix(line))) as triton:
             watcher.start(triton)
             try:
                 yield triton
@@ -80,62 +80,62 @@ def serve_watching(source: WatchedSource, serving: ServeOptions) -> Iterator[Tri
 
 
 @contextmanager
-def serve_in_docker(source: Spec | Path, serving: ServeOptions) -> Iterator[Container]:
+def serve_in_docker(source: Spec | Path, options: ServeOptions) -> Iterator[Container]:
     """Serve a spec or a repository from our image, which fetches weights into its own volume."""
-    device = serving.device or "auto"
+    device = options.device or "auto"
     with ExitStack() as stack:
         if isinstance(source, Path):
             repository, folder = source, source.resolve().parent
         else:
-            repository = stack.enter_context(runtime_copy(source, serving.device))
+            repository = stack.enter_context(runtime_copy(source, options.device))
             folder = source.folder
-        check_first(repository, serving.show)
+        require_valid(repository, options.show)
         yield stack.enter_context(
             serve_container(
                 repository,
                 models_root(default=folder),
-                serving.addresses,
-                api_key=serving.api_key,
+                options.addresses,
+                api_key=options.api_key,
                 gpu=has_gpu() if device == "auto" else device != "cpu",
-                show=serving.show,
+                show=options.show,
             )
         )
 
 
 @contextmanager
-def _serve(repository: Path, root: Path, serving: ServeOptions) -> Iterator[Triton]:
-    _check_host(serving)
-    models = preflight(repository, root, serving.show, serving.only)
-    with supervised_triton(_launch(repository, models, root, serving), serving.show) as triton:
+def _serve(repository: Path, root: Path, options: ServeOptions) -> Iterator[Triton]:
+    _check_installation_and_address(options)
+    models = preflight(repository, root, options.show, options.only)
+    with supervised_triton(_launch(repository, models, root, options), options.show) as triton:
         yield triton
 
 
-def _check_host(serving: ServeOptions) -> None:
-    """These take no time, so they should not fail after a long download."""
+def _check_installation_and_address(options: ServeOptions) -> None:
+    """Run before fetching weights, so that these quick checks never fail after a long download."""
     installation = find_installation()
-    if serving.addresses.reserved().loopback:
+    if options.addresses.reserved().loopback:
         return
-    host = serving.addresses.host
+    host = options.addresses.host
     if installation.embedded:
-        serving.show(
+        options.show(
             f"warning: {host} is open to other machines, and the embedded Triton is an old "
             "release, meant for local use. Deploy the container: `tritonpipe serve --docker`, or "
             "`docker compose up`."
         )
-    if not serving.api_key:
-        serving.show(f"There is no --api-key, so all who can reach {host} can run inference.")
+    if not options.api_key:
+        options.show(f"There is no --api-key, so all who can reach {host} can run inference.")
 
 
 def _launch(
-    repository: Path, models: Sequence[StoredModel], root: Path, serving: ServeOptions
+    repository: Path, models: Sequence[StoredModel], root: Path, options: ServeOptions
 ) -> Launch:
     return Launch(
         repository,
         [model.name for model in models],
         root,
-        serving.addresses.reserved(),
-        cpu_only=serving.device == "cpu",
-        auto_complete=any(map(needs_completing, models)),
-        hang_after=serving.hang_after,
-        api_key=clean_key(serving.api_key) if serving.api_key else None,
+        options.addresses.reserved(),
+        cpu_only=options.device == "cpu",
+        auto_complete=any(map(needs_auto_complete, models)),
+        hang_after=options.hang_after,
+        api_key=clean_key(options.api_key) if options.api_key else None,
     )

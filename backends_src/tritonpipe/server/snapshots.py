@@ -1,4 +1,4 @@
-"""What `--watch` watches, and the private copies of it that are served.
+"""The sources that `--watch` polls, and the snapshots (private copies) of them that are served.
 
 Triton never reads the user's own files, so a half-saved or broken one can't reach a restart.
 """
@@ -21,19 +21,19 @@ from tritonpipe.repository.spec_file import DEFAULT_NAME, STARTER, load_spec
 from tritonpipe.repository.writing import write
 
 _LARGEST_COPY = 16 * MIB
-_NOISE = (".*", "__pycache__", "*.pyc", "*~", "#*#")
+_IGNORED = (".*", "__pycache__", "*.pyc", "*~", "#*#")
 
-Stamp = tuple[int, int, int] | None
+FileStamp = tuple[int, int, int] | None
 
 
 class WatchedSource(Protocol):
     path: Path
     root: Path
-    """From where local weights are named."""
+    """The folder that paths of local weights are relative to."""
     is_rendered: bool
 
     def files(self) -> Iterable[Path]:
-        """All that `write` depends on, whether it exists or not."""
+        """Every file that `write` depends on, whether it exists or not."""
 
     def write(self, folder: Path) -> None: ...
 
@@ -46,18 +46,20 @@ class SpecSource:
         self.path = path / DEFAULT_NAME if path.is_dir() else path
         self._folder, self._device = self.path.absolute().parent, device
         self.root = models_root(default=self._folder)
-        self._read: Stamp = None
-        self._words: set[str] = set()
+        self._last_stamp: FileStamp = None
+        self._strings: set[str] = set()
 
     def files(self) -> Iterable[Path]:
-        if (now := stamp(self.path)) != self._read:
-            self._read = now
-            with suppress(Exception):  # `write` will meet it again, and have it reported.
+        if (now := file_stamp(self.path)) != self._last_stamp:
+            self._last_stamp = now
+            with suppress(Exception):  # `write` raises the same error, which is reported then.
                 pipelines = load_spec(self.path).pipelines.values()
-                self._words = set(_words([pipeline.model_dump() for pipeline in pipelines]))
-        # Any text in the spec may name a file, so a new kind of setting needs no code here.
-        names = {name for word in self._words for name in (word, word.rpartition(":")[0]) if name}
-        return {self.path, *(f for r in {self._folder, self.root} for f in _named(r, names))}
+                self._strings = set(_strings([pipeline.model_dump() for pipeline in pipelines]))
+        # Any string in the spec may name a file, so a new kind of setting needs no code here.
+        names = {
+            name for string in self._strings for name in (string, string.rpartition(":")[0]) if name
+        }
+        return {self.path, *(f for r in {self._folder, self.root} for f in _named_files(r, names))}
 
     def write(self, folder: Path) -> None:
         write(render(load_spec(self.path), StagePlacement.here(self._device, final=False)), folder)
@@ -71,7 +73,7 @@ class RepositorySource:
         self.root = models_root(default=path.resolve().parent)
 
     def files(self) -> Iterable[Path]:
-        return _tree(self.path)
+        return _walk(self.path)
 
     def write(self, folder: Path) -> None:
         model_folders(self.path)
@@ -80,7 +82,7 @@ class RepositorySource:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One state of a source, as a repository."""
+    """A copy of a source at one moment, as a model repository."""
 
     folder: Path
     models: dict[str, StoredModel]
@@ -88,19 +90,19 @@ class Snapshot:
 
 
 def fingerprint(model: StoredModel, root: Path) -> str:
-    """Of a model's files, and of the local weights that it names."""
-    weights = _named(root, [model.parameters.get(key, "") for key in ("model", "weights")])
-    parts: list[object] = [stamp(path) for path in sorted(weights)] if model.stage else []
-    for path in _tree(model.folder):
-        content = stamp(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+    """A hash that changes with a model's files, and with the local weights that it names."""
+    weights = _named_files(root, [model.parameters.get(key, "") for key in ("model", "weights")])
+    parts: list[object] = [file_stamp(path) for path in sorted(weights)] if model.stage else []
+    for path in _walk(model.folder):
+        content = file_stamp(path) if path.is_symlink() else path.is_file() and path.read_bytes()
         parts += [str(path.relative_to(model.folder)), content]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def copy_tree(source: Path, target: Path) -> None:
-    """Large files are linked. Copies get the time of now, which makes Triton read them anew."""
+    """Copy a tree, but symlink large files. Copies get a new mtime, so Triton reads them again."""
     target.mkdir()
-    for path in _tree(source):
+    for path in _walk(source):
         copy = target / path.relative_to(source)
         if path.is_dir():
             copy.mkdir()
@@ -109,38 +111,38 @@ def copy_tree(source: Path, target: Path) -> None:
         else:
             shutil.copy(path, copy)
         if path.suffix == ".py":
-            # Triton takes new bytecode for an edit. With this name taken, Python saves none.
+            # Triton mistakes new bytecode for an edit. A file of this name stops Python saving any.
             copy.with_name("__pycache__").touch()
 
 
-def stamp(path: Path) -> Stamp:
-    """Changes when the file does."""
+def file_stamp(path: Path) -> FileStamp:
+    """A file's inode, ctime and size, which change when it does; None if it is missing."""
     with suppress(OSError, ValueError):
         status = path.stat()
-        # A folder's own time also moves for an editor's backup file.
+        # A folder's ctime is ignored, because an editor's backup file also changes it.
         return (0, 0, 0) if path.is_dir() else (status.st_ino, status.st_ctime_ns, status.st_size)
     return None
 
 
-def _tree(folder: Path) -> Iterator[Path]:
-    """Folders before what they hold, less what editors and Python leave lying about."""
+def _walk(folder: Path) -> Iterator[Path]:
+    """Every path under `folder`, parents first, except hidden files, backups and bytecode."""
     for parent, folders, files in os.walk(folder, followlinks=True):
-        noise = shutil.ignore_patterns(*_NOISE)(parent, [*folders, *files])
-        folders[:] = sorted(set(folders) - noise)
-        yield from (Path(parent, name) for name in (*folders, *sorted(set(files) - noise)))
+        ignored = shutil.ignore_patterns(*_IGNORED)(parent, [*folders, *files])
+        folders[:] = sorted(set(folders) - ignored)
+        yield from (Path(parent, name) for name in (*folders, *sorted(set(files) - ignored)))
 
 
-def _named(root: Path, names: Iterable[str]) -> Iterator[Path]:
-    """A name stands for a file, or for the files of a model's folder."""
+def _named_files(root: Path, names: Iterable[str]) -> Iterator[Path]:
+    """The file that each name refers to, or for a model's folder, the files in it."""
     for name in filter(None, names):
         with suppress(OSError, ValueError, RuntimeError):
             path = root / Path(name).expanduser()
             yield from path.iterdir() if (path / "config.json").is_file() else [path]
 
 
-def _words(value: Any) -> Iterator[str]:
+def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _words(item)
+            yield from _strings(item)

@@ -1,4 +1,4 @@
-"""The processes in which Triton runs Python models, one for each instance, as /proc shows them."""
+"""Reads Triton's stub processes from /proc. Each runs one instance of a Python model."""
 
 import os
 from contextlib import suppress
@@ -16,24 +16,24 @@ class Stub:
 
 
 @dataclass(frozen=True)
-class State:
+class ProcessState:
     parent: int
     group: int
     dead: bool
-    """Ended, but not yet collected by its parent."""
+    """A zombie: it has exited, but its parent has not reaped it."""
     stopped: bool
     cpu_seconds: float
     status: int
-    """Once it is dead, as `subprocess` gives it."""
+    """A dead process's return code, as `subprocess` gives it."""
 
 
-def state_of(pid: int) -> State | None:
+def state_of(pid: int) -> ProcessState | None:
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
         return None
     dead = fields[0] == b"Z"
-    return State(
+    return ProcessState(
         parent=int(fields[1]),
         group=int(fields[2]),
         dead=dead,
@@ -43,7 +43,7 @@ def state_of(pid: int) -> State | None:
     )
 
 
-def all_states() -> dict[int, State]:
+def all_states() -> dict[int, ProcessState]:
     pids = (int(path.name) for path in Path("/proc").iterdir() if path.name.isdigit())
     return {pid: state for pid in pids if (state := state_of(pid))}
 
@@ -53,22 +53,22 @@ def find_stubs(triton: int) -> list[Stub]:
     for pid, state in all_states().items():
         if state.parent == triton:
             with suppress(OSError):
-                words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
-                if words[0].endswith(STUB_PROGRAM):
-                    stubs.append(_named(pid, words))
-                elif state.dead:  # It took its command line with it.
+                argv = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+                if argv[0].endswith(STUB_PROGRAM):
+                    stubs.append(_stub_from_argv(pid, argv))
+                elif state.dead:  # A zombie has no command line to name it by.
                     stubs.append(Stub(pid, "a stage", "a stage"))
     return stubs
 
 
 def waits_in_model(stub: Stub) -> bool:
-    """Whether it is in a sleep or a read, where an idle one waits on a futex. Only a hint."""
+    """Whether the stub is in a sleep or a read; an idle one waits on a futex. Only a hint."""
     with suppress(OSError):
-        place = Path(f"/proc/{stub.pid}/wchan").read_text()
-        return place not in ("", "0") and "futex" not in place
+        wchan = Path(f"/proc/{stub.pid}/wchan").read_text()
+        return wchan not in ("", "0") and "futex" not in wchan
     return False
 
 
-def _named(pid: int, words: list[str]) -> Stub:
-    model = Path(words[1]).parent.parent.name  # From MODEL/VERSION/model.py.
-    return Stub(pid, model, next((w for w in reversed(words) if w.startswith(model)), model))
+def _stub_from_argv(pid: int, argv: list[str]) -> Stub:
+    model = Path(argv[1]).parent.parent.name  # From MODEL/VERSION/model.py.
+    return Stub(pid, model, next((w for w in reversed(argv) if w.startswith(model)), model))

@@ -1,4 +1,4 @@
-"""Keeps Triton running.
+"""Starts Triton, and restarts it when it or one of its stages dies or hangs.
 
 Any fault restarts the whole server. That closes its ports, so probes and proxies see it at once,
 and it ends every request that was waiting for the dead stage, so none hangs.
@@ -20,10 +20,10 @@ from tritonpipe.server.graceful_stop import drain
 from tritonpipe.server.health import Fault, Health
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import Launch
-from tritonpipe.server.process import Run, how_it_ended
+from tritonpipe.server.process import TritonProcess, describe_exit
 
-# A crash loop: one culprit fails this often, and no run between lasts this long.
-_STRIKES, _STEADY_SECONDS = 5, 60
+# A crash loop is this many failures of one culprit, with no run this long between them.
+_MAX_FAILURES, _STEADY_SECONDS = 5, 60
 
 
 class Triton:
@@ -34,7 +34,7 @@ class Triton:
         self.control = Control(launch)
         self._launch, self._show = launch, show
         self._installation = find_installation()
-        self._changing = threading.Lock()
+        self._reload_lock = threading.Lock()
         self._stopping = threading.Event()
         self._superseded: Callable[[], bool] = lambda: False
         self._failure: ServerError | None = None
@@ -46,31 +46,34 @@ class Triton:
 
     @property
     def process(self) -> subprocess.Popen[str]:
-        """The present one."""
+        """The current process; each restart replaces it."""
         return self._run.process
 
     def check_alive(self) -> None:
-        """Raises once restarting has been given up."""
+        """Raises if the supervisor has given up restarting Triton."""
         if self._failure:
             raise self._failure
 
     @contextmanager
     def reloading(self, superseded: Callable[[], bool]) -> Iterator[None]:
-        """A restart waits for this, so that it never finds the repository half changed."""
-        with self._changing:
+        """Hold off restarts, so that none finds the repository half changed.
+
+        `superseded` says whether a newer edit is waiting, in which case a hung load is killed.
+        """
+        with self._reload_lock:
             self._superseded = superseded
             yield
 
     def load(self, model: str) -> None:
-        self._health.loading_since, well = time.monotonic(), False
+        self._health.loading_since, succeeded = time.monotonic(), False
         try:
             self.control.load(model)
-            well = True
+            succeeded = True
         finally:
-            self._health.load_ended(model, well=well)
+            self._health.load_ended(model, succeeded=succeeded)
 
     def unload(self, model: str) -> None:
-        self._health.retire([model])
+        self._health.expect_exit([model])
         self.control.unload(model)
 
     def stop(self) -> None:
@@ -84,45 +87,45 @@ class Triton:
             self._run.kill()
 
     def kill(self) -> None:
-        """Saves the seconds that unloading takes, for a caller that was the only client."""
+        """Stop at once, skipping the seconds that unloading takes. For Triton's only client."""
         self._stopping.set()
         self._thread.join()
         self._run.kill()
 
     def _start(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        self._run = run = Run(self._installation, self._launch, self._show)
+        self._run = run = TritonProcess(self._installation, self._launch, self._show)
         self._health = Health(run, self.control, self._launch.hang_after)
         try:
             while not self.control.ready():
-                if trouble := self._start_trouble(deadline):
-                    run.kill()  # It would first finish loading the other models.
-                    raise ServerError(f"Triton could not start:\n{run.log.cause(trouble)}")
-            self._health.load_ended(None, well=True)
+                if problem := self._start_problem(deadline):
+                    run.kill()  # Triton would not exit until the other models had loaded.
+                    raise ServerError(f"Triton could not start:\n{run.log.cause(problem)}")
+            self._health.load_ended(None, succeeded=True)
         except BaseException:
             run.kill()
             raise
         run.log.live = True
 
-    def _start_trouble(self, deadline: float) -> str | None:
+    def _start_problem(self, deadline: float) -> str | None:
         if self._run.log.load_failed.wait(0.1):
             return "a model failed to load"
         if (status := self.process.poll()) is not None:
-            return f"it {how_it_ended(status)}"
+            return f"it {describe_exit(status)}"
         if time.monotonic() > deadline or self._stopping.is_set():
             return "it took too long"
         fault = self._health.load_fault()
         return fault.message if fault else None
 
     def _supervise(self) -> None:
-        strikes: Counter[str] = Counter()
+        failures: Counter[str] = Counter()
         ready_since = time.monotonic()
         try:
             while not self._stopping.wait(0.2):
                 if fault := self._health.fault() or self._load_fault():
                     if time.monotonic() - ready_since > _STEADY_SECONDS:
-                        strikes.clear()
-                    self._recover(fault, strikes)
+                        failures.clear()
+                    self._recover(fault, failures)
                     ready_since = time.monotonic()
         except ServerError as error:
             self._failure = error
@@ -133,20 +136,20 @@ class Triton:
     def _load_fault(self) -> Fault | None:
         if (since := self._health.loading_since) is None:
             return None
-        # A load that never ends must not keep out the edit that mends it.
+        # Kill a hung load if a newer edit is waiting, since that edit may be the fix.
         if time.monotonic() - since > self._launch.hang_after > 0 and self._superseded():
-            for stub in self._health.newcomers():
+            for stub in self._health.loading_stubs():
                 with suppress(ProcessLookupError):
                     os.kill(stub.pid, signal.SIGKILL)
         return self._health.load_fault() if self._launch.auto_complete else None
 
-    def _recover(self, fault: Fault, strikes: Counter[str]) -> None:
+    def _recover(self, fault: Fault, failures: Counter[str]) -> None:
         began = time.monotonic()
         self._run.kill()
-        with self._changing:
+        with self._reload_lock:
             while True:
-                strikes[fault.culprit] += 1
-                if (count := strikes[fault.culprit]) == _STRIKES:
+                failures[fault.culprit] += 1
+                if (count := failures[fault.culprit]) == _MAX_FAILURES:
                     raise ServerError(
                         f"crash loop: giving up after {count} failures in a row. {fault.message}"
                     )

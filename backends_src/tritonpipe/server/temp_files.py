@@ -1,6 +1,6 @@
 """Temporary files that go away even after SIGKILL: the next start removes them.
 
-A lock tells whose files are still in use. A process id would not, for containers reuse them.
+A file lock marks the files that are still in use. A process id could not, as containers reuse them.
 """
 
 import os
@@ -18,13 +18,14 @@ _LOCK = "lock"
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[Path]:
-    """The start of a name. All in `folder` whose name starts so is removed afterwards."""
-    _sweep(folder)
+def temp_prefix(folder: Path) -> Iterator[Path]:
+    """Yields a unique path prefix in `folder`. All paths that start with it are removed on exit."""
+    _remove_stale(folder)
     prefix = folder / f"tritonpipe_{os.getpid()}_{secrets.token_hex(4)}_"
     with Path(f"{prefix}new").open("x") as lock:
         _lock(lock)
-        Path(lock.name).rename(f"{prefix}{_LOCK}")  # So that no sweep ever finds it unlocked.
+        # Locked first, so `_remove_stale` never finds it unlocked.
+        Path(lock.name).rename(f"{prefix}{_LOCK}")
         try:
             yield prefix
         finally:
@@ -33,24 +34,24 @@ def claim(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    if sys.platform == "win32":  # Where `fetch` and `serve --docker` also run.
+    if sys.platform == "win32":  # No flock there, and `fetch` and `serve --docker` must still work.
         with tempfile.TemporaryDirectory() as name:
             yield Path(name)
         return
-    with claim(Path(tempfile.gettempdir())) as prefix:
+    with temp_prefix(Path(tempfile.gettempdir())) as prefix:
         folder = Path(f"{prefix}files")
         folder.mkdir(mode=0o700)
         yield folder
 
 
 def _lock(file: IO[str]) -> None:
-    """Raises OSError if another process has it."""
+    """Raises OSError if another process holds the lock."""
     import fcntl
 
     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def _sweep(folder: Path) -> None:
+def _remove_stale(folder: Path) -> None:
     for path in folder.glob(f"tritonpipe_*_{_LOCK}"):
         with suppress(OSError):
             if path.lstat().st_uid == os.getuid():

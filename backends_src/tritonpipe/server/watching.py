@@ -1,4 +1,4 @@
-"""Follows a source's files, and has Triton serve each edit that works."""
+"""`serve --watch`: polls a spec's or a repository's files, and hot-reloads each valid edit."""
 
 import shutil
 import threading
@@ -7,19 +7,19 @@ from itertools import count
 from pathlib import Path
 
 from tritonpipe.errors import ConfigError, TritonpipeError, Unavailable
-from tritonpipe.server.hot_reload import HotReload, without_stand_ins
-from tritonpipe.server.preflight import needs_completing, preflight
+from tritonpipe.server.hot_reload import HotReload, without_temp_prefix
+from tritonpipe.server.preflight import needs_auto_complete, preflight
 from tritonpipe.server.snapshots import (
+    FileStamp,
     Snapshot,
-    Stamp,
     WatchedSource,
     copy_tree,
+    file_stamp,
     fingerprint,
-    stamp,
 )
 from tritonpipe.server.supervisor import Triton
 
-_LOOK_SECONDS = 0.3
+_POLL_SECONDS = 0.3
 
 
 class Watcher:
@@ -27,93 +27,95 @@ class Watcher:
         self._source, self._show = source, show
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
-        self._folders = (scratch / f"edition{number}" for number in count())
+        self._folders = (scratch / f"snapshot{number}" for number in count())
         self._seen = self._stamps()
-        self.edition = self._next_edition()
+        self.snapshot = self._take_snapshot()
         self.live = scratch / "model_repository"
-        """What Triton reads."""
-        copy_tree(self.edition.folder, self.live)
-        self._completing = any(map(needs_completing, self.edition.models.values()))
+        """The repository that Triton reads."""
+        copy_tree(self.snapshot.folder, self.live)
+        self._auto_complete = any(map(needs_auto_complete, self.snapshot.models.values()))
 
     def start(self, triton: Triton) -> None:
-        self._thread = threading.Thread(target=self._follow, args=[triton], daemon=True)
+        self._thread = threading.Thread(target=self._poll, args=[triton], daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
-        """Take up no more edits. A reload that has begun ends with Triton."""
+        """Stop picking up edits. A reload that is under way ends when Triton stops."""
         self._stopping.set()
 
     def close(self) -> None:
-        """Wait for the last writes to the scratch folder, though not for a download."""
+        """Wait briefly for the last writes to the scratch folder, but not for a whole download."""
         if self._thread:
             self._thread.join(2)
 
-    def _follow(self, triton: Triton) -> None:
+    def _poll(self, triton: Triton) -> None:
         before = self._seen
-        while not self._stopping.wait(_LOOK_SECONDS):
+        while not self._stopping.wait(_POLL_SECONDS):
             now = self._stamps()
-            # Files that are still changing are being saved.
+            # Reload only when two polls agree: files that still change are being saved.
             if now == before != self._seen:
                 self._seen = now
                 try:
-                    self._reload_through_a_restart(triton)
+                    self._reload_with_retry(triton)
                 except Exception as error:
                     if not self._stopping.is_set():
                         self._report(error)
             before = now
 
-    def _reload_through_a_restart(self, triton: Triton) -> None:
-        """Through one only, for the edit may be what brings Triton down."""
+    def _reload_with_retry(self, triton: Triton) -> None:
+        """Retry once if Triton restarts meanwhile; no more, as the edit may be what crashes it."""
         try:
             self._reload(triton)
         except Unavailable:
             while not triton.control.ready():
-                if self._stopping.wait(_LOOK_SECONDS):
+                if self._stopping.wait(_POLL_SECONDS):
                     return
             self._reload(triton)
 
     def _reload(self, triton: Triton) -> None:
-        spare = edition = self._next_edition()
+        unused = snapshot = self._take_snapshot()
         try:
-            for model in filter(needs_completing, edition.models.values()):
-                if not self._completing:
+            for model in filter(needs_auto_complete, snapshot.models.values()):
+                if not self._auto_complete:
                     raise ConfigError(
                         f"{model.name}: its config is left for Triton to complete; "
                         "write it out in full, or start serve again"
                     )
-            switch = HotReload(triton, self.live, self.edition, edition)
-            if switch.changed or switch.removed:
+            reload = HotReload(triton, self.live, self.snapshot, snapshot)
+            if reload.changed or reload.removed:
                 with triton.reloading(superseded=lambda: self._stamps() != self._seen):
-                    switch.apply()
-            spare, self.edition = self.edition, edition
+                    reload.apply()
+            unused, self.snapshot = self.snapshot, snapshot
         finally:
-            shutil.rmtree(spare.folder)
-        news = {"Reloaded": switch.changed, "Unloaded": switch.removed}
-        lines = [f"{verb} {', '.join(names)}." for verb, names in news.items() if names]
+            shutil.rmtree(unused.folder)
+        changes = {"Reloaded": reload.changed, "Unloaded": reload.removed}
+        lines = [f"{verb} {', '.join(names)}." for verb, names in changes.items() if names]
         self._show(" ".join(lines) or "No model has changed.")
 
-    def _next_edition(self) -> Snapshot:
+    def _take_snapshot(self) -> Snapshot:
         source, folder = self._source, next(self._folders)
         try:
             source.write(folder)
-            found = preflight(folder, source.root, lambda line: self._show(self._own(line, folder)))
+            found = preflight(
+                folder, source.root, lambda line: self._show(self._with_user_paths(line, folder))
+            )
             models = {model.name: model for model in found}
-            prints = {name: fingerprint(model, source.root) for name, model in models.items()}
-            return Snapshot(folder, models, prints)
+            fingerprints = {name: fingerprint(model, source.root) for name, model in models.items()}
+            return Snapshot(folder, models, fingerprints)
         except (TritonpipeError, OSError) as error:
             shutil.rmtree(folder, ignore_errors=True)
-            raise ConfigError(self._own(str(error), folder)) from error
+            raise ConfigError(self._with_user_paths(str(error), folder)) from error
 
     def _report(self, error: Exception) -> None:
         cause = str(error) if isinstance(error, TritonpipeError) else repr(error)
-        cause = self._own(without_stand_ins(cause), self.live)
+        cause = self._with_user_paths(without_temp_prefix(cause), self.live)
         self._show(f"error: {cause}\nThe edit was not loaded; the old version goes on serving.")
 
-    def _own(self, message: str, copy: Path) -> str:
-        """With the user's own paths for those of a private copy."""
+    def _with_user_paths(self, message: str, copy: Path) -> str:
+        """Replace a private copy's paths in `message` with the user's own."""
         return message.replace(
             f"{copy}/", "" if self._source.is_rendered else f"{self._source.path}/"
         )
 
-    def _stamps(self) -> dict[Path, Stamp]:
-        return {path: stamp(path) for path in self._source.files()}
+    def _stamps(self) -> dict[Path, FileStamp]:
+        return {path: file_stamp(path) for path in self._source.files()}

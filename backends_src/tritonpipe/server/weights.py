@@ -1,4 +1,4 @@
-"""Fetches the weights of a repository's networks, and finds what is wrong before Triton starts."""
+"""Fetches a repository's weights, and checks each network's metadata before Triton starts."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -18,25 +18,25 @@ from tritonpipe.repository.reading import StoredModel
 
 
 def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
-    """Where each network's files are, by the name that its settings give it."""
+    """Returns the path of each network's files, keyed by its `model` setting."""
     models = list(models)
     _download_from_hub(models, root)
-    places = {}
+    paths = {}
     for model in models:
         settings = model.settings()
         with blame(model.name):
             if isinstance(settings, ClassifierSettings):
-                places[settings.model] = describe_text_model(settings, root, weights=True).folder
+                paths[settings.model] = describe_text_model(settings, root, weights=True).folder
             elif isinstance(settings, DetectorNetwork):
                 source = describe_detector(settings, root, weights=True).source
-                places[settings.model] = source.path
+                paths[settings.model] = source.path
                 if source.kind == "torchvision":
-                    places[settings.model] = state_dict_file(source, settings.weights, root)
-    return places
+                    paths[settings.model] = state_dict_file(source, settings.weights, root)
+    return paths
 
 
 def _download_from_hub(models: Sequence[StoredModel], root: Path) -> None:
-    """All that the cache lacks, under one progress bar on stderr."""
+    """Download what the cache lacks, with one progress bar on stderr."""
     owners = {
         (settings.model, settings.revision): model.name
         for model in models
