@@ -47,15 +47,17 @@ def test_each_stage_and_then_triton_is_killed_under_load_and_every_answer_is_rig
         assert len(files_of(server.process)) == regions
 
 
-def test_an_idle_server_stops_reporting_ready_when_a_stage_dies(tmp_path):
+def test_a_slow_restart_delays_no_other_and_no_number_of_deaths_ends_serve(tmp_path):
     hold = tmp_path / "hold"
-    wait = f"while os.path.exists({str(hold)!r}): time.sleep(0.05)"
-    with Server("--repo", model(tmp_path / "m", "a", top=wait)) as server, Client(server.url) as c:
+    model(tmp_path / "m", "slow", top=f"while os.path.exists({str(hold)!r}): time.sleep(0.05)")
+    with Server("--repo", model(tmp_path / "m", "quick")) as server, Client(server.url) as client:
         hold.touch()
-        server.after(stages_of(server)["a"].kill, "Restarting")
-        assert not c.ready()
-        server.after(hold.unlink, BACK)
-        assert c.ready()
+        server.after(stages_of(server)["slow"].kill, "Restarting slow")
+        for _ in range(6):
+            server.after(stages_of(server)["quick"].kill, f"quick is {BACK}")
+        assert ask(client, "quick", 1) == 1
+        server.after(hold.unlink, f"slow is {BACK}")
+        assert ask(client, "slow", 2) == 2
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,9 @@ from tritonpipe.client.transport import (
     Unreachable,
     key_header,
     key_refused,
+    microseconds,
+    plain_message,
     tensors,
-    without_wrapping,
 )
 from tritonpipe.contract.access import GRPC_API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
@@ -55,6 +56,7 @@ class GrpcTransport:
             model,
             tensors(grpc, inputs),
             outputs=[grpc.InferRequestedOutput(name) for name in outputs] or None,
+            timeout=microseconds(self._timeout),
             parameters=dict(parameters),
             headers=self._key,
         )
@@ -97,7 +99,7 @@ class GrpcTransport:
             return await reply if self._on_event_loop else reply
         except InferenceServerException as error:
             status = str(error.status()).removeprefix("StatusCode.")
-            raise self._ours(status, without_wrapping(error.message())) from None
+            raise self._ours(status, plain_message(error.message())) from None
 
     def _ours(self, status: str, message: str) -> TritonpipeError:
         if status == "INVALID_ARGUMENT":
@@ -109,5 +111,4 @@ class GrpcTransport:
             return Unreachable(f"no answer from {self._url}: {message}")
         if status in ("UNAVAILABLE", "CANCELLED") or PASSING.search(message):
             return Unavailable(f"no answer from {self._url}: {message}")
-        # The gRPC port stays open while a server that is stopping unloads its models.
-        return (Unavailable if "has no available versions" in message else ServerError)(message)
+        return ServerError(message)

@@ -20,8 +20,9 @@ from tritonpipe.client.transport import (
     Unreachable,
     key_header,
     key_refused,
+    microseconds,
+    plain_message,
     tensors,
-    without_wrapping,
 )
 from tritonpipe.contract.access import API_KEY_HEADER
 from tritonpipe.contract.tensors import Array
@@ -49,6 +50,7 @@ class HttpTransport:
         body, json_length = http.InferenceServerClient.generate_request_body(
             tensors(http, inputs),
             outputs=[http.InferRequestedOutput(name) for name in outputs] or None,
+            timeout=microseconds(self._timeout),
             parameters=dict(parameters),
         )
         headers = {_JSON_LENGTH: str(json_length)} if json_length else {}
@@ -119,7 +121,7 @@ def refusal(url: str, status: int, message: str, *, key_sent: bool) -> Tritonpip
     """Our error for a reply whose status is not 200."""
     if status in (401, 403):
         return key_refused(url, key_sent)
-    message = without_wrapping(message)
+    message = plain_message(message)
     if status == 404 and "model" not in message and (path := urlsplit(url).path):
         message += f"; {path} in the URL is a prefix for a gateway, and names no pipeline"
     if status in _INVALID:

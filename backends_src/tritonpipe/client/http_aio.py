@@ -15,6 +15,7 @@ from tritonpipe.client.transport import (
     Json,
     Unreachable,
     key_header,
+    microseconds,
     tensors,
 )
 from tritonpipe.contract.access import API_KEY_HEADER
@@ -39,7 +40,14 @@ class AioHttpTransport:
         wanted = [aio.InferRequestedOutput(name) for name in outputs] or None
         given = tensors(aio, inputs)
         return arrays(
-            await self._call("infer", model, given, outputs=wanted, parameters=dict(parameters))
+            await self._call(
+                "infer",
+                model,
+                given,
+                outputs=wanted,
+                timeout=microseconds(self._timeout),
+                parameters=dict(parameters),
+            )
         )
 
     async def ready(self) -> bool:

@@ -1,5 +1,6 @@
 """What the client needs of a protocol."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -8,14 +9,20 @@ from tritonclient.utils import np_to_triton_dtype
 
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.keys import clean_key
+from tritonpipe.contract.settings import LONGEST_TIMEOUT
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import ServerError, Unavailable
 
 Json = dict[str, Any]
 
 CONNECT_SECONDS = 4
-# Triton calls these internal errors, though a restart or another replica cures them.
-PASSING = re.compile(r"Stub process .*is not healthy|Server not ready|server is stopping", re.I)
+# Triton calls these internal errors or unknown models, though a restart or another replica cures
+# them. A model has no versions while one of its stages restarts, or while the server stops.
+PASSING = re.compile(
+    r"Stub process .*is not healthy|Server not ready|server is stopping"
+    r"|has no available versions|is not at ready state",
+    re.I,
+)
 
 
 class Unreachable(Unavailable):
@@ -62,6 +69,13 @@ def key_refused(url: str, sent: bool) -> ServerError:
     return ServerError(f"{url} {problem}; give its key with --api-key, or in {API_KEY_VARIABLE}")
 
 
-def without_wrapping(message: str) -> str:
+def microseconds(timeout: float) -> int:
+    """A client's timeout as Triton's request timeout, which drops work that nobody waits for."""
+    return math.ceil(min(timeout, LONGEST_TIMEOUT) * 1e6)
+
+
+def plain_message(message: str) -> str:
     """A stage's own words, less the ensembles that Triton names in front of them."""
+    if dead := re.search(r"Stub process '(.+)_\d+_\d+' is not healthy", message):
+        return f"the stage {dead[1]} died or hung ({dead[0]})"
     return re.sub(r"^(\[request id: .*?\] |in ensemble '[^']*', )+", "", message)

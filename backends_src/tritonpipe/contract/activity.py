@@ -1,42 +1,90 @@
-"""How a stage tells `serve` that it is inside a batch, which Triton's own counters do not show."""
+"""How a stage tells `serve` what it is working on, which Triton's own counters do not show.
+
+Each stage process writes to a small file in shared memory, which outlives a crash.
+"""
 
 import mmap
 import os
+import struct
 import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 ACTIVITY_VARIABLE = "TRITONPIPE_ACTIVITY"
 """Holds a path. A stage's own file is that path with its process id after it."""
 
-_IDLE = bytes(8)
+# The file holds 64-bit numbers: these three, and then the fingerprints.
+_BATCH, _DEADLINE, _COUNT, _FINGERPRINTS = range(4)
+_NUMBERS = 512
+_EMPTY = bytes(8 * _NUMBERS)
 
 
-class _Sign:
-    def __init__(self, board: mmap.mmap | bytearray) -> None:
-        self._board = board
-
-    def __enter__(self) -> None:
-        self._board[:] = time.monotonic_ns().to_bytes(len(_IDLE))
-
-    def __exit__(self, *error: object) -> None:
-        self._board[:] = _IDLE
+@dataclass(frozen=True)
+class Activity:
+    batch: int = 0
+    """A number of its own for each batch; 0 between batches, and for a model that does not tell."""
+    deadline: int = 0
+    """The `time.monotonic_ns()` by which a user's function must return; 0 for none."""
+    fingerprints: tuple[int, ...] = ()
+    """Those of the requests that are running, if the stage records them."""
 
 
 @cache
-def at_work() -> AbstractContextManager[None]:
+def _numbers() -> memoryview:
     if prefix := os.environ.get(ACTIVITY_VARIABLE):
         with suppress(OSError):  # A full disk must not fail a request.
             descriptor = os.open(f"{prefix}{os.getpid()}", os.O_RDWR | os.O_CREAT, 0o600)
-            os.write(descriptor, _IDLE)  # So that the page exists: a mapping without it is fatal.
-            return _Sign(mmap.mmap(descriptor, len(_IDLE)))
-    return _Sign(bytearray())
+            os.write(descriptor, _EMPTY)  # So that the page exists: a mapping without it is fatal.
+            return memoryview(mmap.mmap(descriptor, len(_EMPTY))).cast("Q")
+    return memoryview(bytearray(_EMPTY)).cast("Q")
+
+
+class _Batch:
+    def __enter__(self) -> None:
+        _numbers()[_BATCH] = time.monotonic_ns()
+
+    def __exit__(self, *error: object) -> None:
+        _numbers()[_BATCH] = 0
+
+
+def at_work() -> AbstractContextManager[None]:
+    """Wrap a batch in this, so that `serve` can tell a hung model from an idle one."""
+    return _Batch()
+
+
+@contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """`serve` kills this process if the block takes longer."""
+    _numbers()[_DEADLINE] = time.monotonic_ns() + int(seconds * 1e9) if seconds else 0
+    try:
+        yield
+    finally:
+        _numbers()[_DEADLINE] = 0
+
+
+@contextmanager
+def working_on(fingerprints: Sequence[int]) -> Iterator[None]:
+    """Names the requests that are to blame if this process dies inside the block."""
+    numbers, kept = _numbers(), fingerprints[: _NUMBERS - _FINGERPRINTS]
+    for place, fingerprint in enumerate(kept, _FINGERPRINTS):
+        numbers[place] = fingerprint
+    numbers[_COUNT] = len(kept)
+    try:
+        yield
+    finally:
+        numbers[_COUNT] = 0
+
+
+def read_activity(prefix: str, pid: int) -> Activity:
+    try:
+        numbers = struct.unpack(f"{_NUMBERS}Q", Path(f"{prefix}{pid}").read_bytes())
+    except (OSError, struct.error):
+        return Activity()
+    return Activity(numbers[_BATCH], numbers[_DEADLINE], numbers[_FINGERPRINTS:][: numbers[_COUNT]])
 
 
 def current_batch(prefix: str, pid: int) -> int:
-    """A number of its own for each batch; 0 between batches, and for a model that does not tell."""
-    try:
-        return int.from_bytes(Path(f"{prefix}{pid}").read_bytes())
-    except OSError:
-        return 0
+    return read_activity(prefix, pid).batch

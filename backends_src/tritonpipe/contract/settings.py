@@ -25,6 +25,8 @@ from tritonpipe.errors import ConfigError
 
 AUTO = "auto"
 MIB = 2**20
+LONGEST_TIMEOUT = 10**8
+"""In seconds: about three years."""
 DEFAULT_TEXT_TASK = "text-classification"
 
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
@@ -180,7 +182,12 @@ class PostprocessSettings(LabelledModel):
     """The most detections in one picture."""
 
 
-class ParserSettings(DetectorModel):
+class Timeout(Settings):
+    timeout: Annotated[Number, Field(ge=0.001, le=86400)] | None = None
+    """The most seconds that a request waits at a stage, and that your code takes for one item."""
+
+
+class ParserSettings(Timeout, DetectorModel):
     parser: FunctionName
 
 
@@ -199,7 +206,7 @@ class ClassifierSettings(Compute, TextModel):
     """The most logits in the answer to one request."""
 
 
-class StepSettings(Limits):
+class StepSettings(Timeout, Limits):
     task: Annotated[str, AnyCase] | None = None
     """That of its pipeline, which decides the type of the result that it reads or replaces."""
     function: FunctionName

@@ -1,11 +1,12 @@
 """The two kinds of model that a pipeline is made of: stages, and ensembles that wire them."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
-from tritonpipe.contract.settings import Settings
+from tritonpipe.contract.settings import LONGEST_TIMEOUT, Settings
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.repository.dataflow import Flow
 from tritonpipe.repository.protobuf import Config, config_text, data_type, pb
@@ -49,6 +50,7 @@ class Scheduling:
     max_items: int
     """0 for a model that Triton does not batch."""
     max_queue: int
+    timeout: float | None
     instances: int = 1
     device: str = "cpu"
     items_at_once: int | None = None
@@ -168,7 +170,11 @@ def _schedule(config: Config, scheduling: Scheduling) -> None:
     if not scheduling.max_items:
         return
     # No queue delay: a batch is whatever arrived while the last one ran, so one client never waits.
-    config.dynamic_batching.default_queue_policy.max_queue_size = scheduling.max_queue
+    queue = config.dynamic_batching.default_queue_policy
+    queue.max_queue_size = scheduling.max_queue
+    # A request's own timeout can only lower this one, so "none" is written as a very long one.
+    queue.default_timeout_microseconds = math.ceil((scheduling.timeout or LONGEST_TIMEOUT) * 1e6)
+    queue.allow_timeout_override = True
     if scheduling.items_at_once and scheduling.items_at_once < scheduling.max_items:
         config.dynamic_batching.preferred_batch_size.append(scheduling.items_at_once)
     for entry in config.input:

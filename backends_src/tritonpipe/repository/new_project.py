@@ -13,7 +13,8 @@ def write_starter(folder: Path) -> Path:
     spec = folder / DEFAULT_NAME
     try:
         with spec.open("xb") as file:
-            file.write(STARTER.read_bytes())
+            # The built-in spec has no timeout, since released programs may queue for long.
+            file.write(STARTER.read_bytes().replace(b"# timeout:", b"timeout:"))
     except FileExistsError:
         raise ConfigError(f"{spec} exists already; move it, or name another folder") from None
     (folder / SCHEMA_NAME).write_text(schema_text(), encoding="utf-8")

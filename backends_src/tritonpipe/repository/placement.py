@@ -37,17 +37,28 @@ class StagePlacement:
         instances = (
             2 if self.twins and on_cpu and _gains_by_a_twin(pipeline) else pipeline.instances
         )
-        return Scheduling(pipeline.max_items, pipeline.max_queue, instances, device)
+        return Scheduling(
+            pipeline.max_items, pipeline.max_queue, pipeline.timeout, instances, device
+        )
 
     def decoding(self, pipeline: DetectionPipeline) -> Scheduling:
         instances = decoder_count(self.cores)
         return Scheduling(
-            pipeline.max_items, pipeline.max_queue, instances, items_at_once=self.decode_batch
+            pipeline.max_items,
+            pipeline.max_queue,
+            pipeline.timeout,
+            instances,
+            items_at_once=self.decode_batch,
         )
 
     def light(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
         """For a stage that costs a fraction of a millisecond an item."""
-        return Scheduling(pipeline.max_items, pipeline.max_queue, min(max(1, self.cores // 8), 2))
+        return Scheduling(
+            pipeline.max_items,
+            pipeline.max_queue,
+            pipeline.timeout,
+            min(max(1, self.cores // 8), 2),
+        )
 
 
 def _gains_by_a_twin(pipeline: DetectionPipeline | TextPipeline) -> bool:

@@ -17,6 +17,7 @@ from tritonpipe.contract.settings import (
     PostprocessSettings,
     PreprocessSettings,
     Settings,
+    Timeout,
     TokenizerSettings,
 )
 from tritonpipe.contract.tensors import IMAGE, PREPROCESSED, Tensor
@@ -141,7 +142,7 @@ _STEP = BeforeValidator(_short_for("function"), json_schema_input_type=CustomSte
 CustomSteps = Annotated[tuple[Annotated[CustomStep, _STEP], ...], Listed]
 
 
-class PipelineSettings(Settings):
+class PipelineSettings(Timeout):
     device: Device = "auto"
     """Where the network runs; auto takes every GPU, or else the CPU."""
     instances: Count = 1

@@ -1,14 +1,17 @@
 """Detects a dead or hung stage or server, which Triton's own readiness check misses."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from tritonpipe.contract.activity import current_batch
+from tritonpipe.contract.activity import Activity, read_activity
 from tritonpipe.server.control import Control, Queues
 from tritonpipe.server.process import TritonProcess, describe_exit
 from tritonpipe.server.stub_processes import (
+    UNNAMED,
     ProcessState,
     Stub,
     find_stubs,
@@ -16,7 +19,6 @@ from tritonpipe.server.stub_processes import (
     waits_in_model,
 )
 
-TRITON = "Triton"
 # A stage that uses the CPU may be on a large batch, so its hang timeout is this many times longer.
 _BUSY_TIMEOUT_FACTOR = 30
 _BUSY_CPU_SHARE = 0.03
@@ -24,10 +26,19 @@ _BUSY_CPU_SHARE = 0.03
 _GRACE_SECONDS = 4
 
 
+class Failure(Enum):
+    DIED = auto()
+    HUNG = auto()
+    STOPPED = auto()
+    """By a signal from outside, so no request is to blame."""
+
+
 @dataclass(frozen=True)
 class Fault:
-    culprit: str
     message: str
+    stub: Stub | None = None
+    """The stage's process. With none, all of Triton must restart."""
+    failure: Failure = Failure.DIED
 
 
 class _ConditionTimer:
@@ -46,6 +57,9 @@ class _ConditionTimer:
 class _MonitoredStub:
     def __init__(self, stub: Stub) -> None:
         self.stub = stub
+        self.reported = False
+        self.retiring = False
+        """Whether its model was unloaded or replaced, so that it exits when its work is done."""
         self.dead, self.stopped, self.stalled, self.blocked = (_ConditionTimer() for _ in range(4))
         self._cpu_seconds = 0.0
 
@@ -63,7 +77,10 @@ class Health:
         self._last_poll = self._last_scan = time.monotonic()
         self._loading: dict[int, _MonitoredStub] = {}
         self._ignored: set[int] = set()
+        self._lock = threading.RLock()
         self.loading_since: float | None = None
+        """When the load of an edit began, while there is one."""
+        self.restarting: set[str] = set()
 
     def loading_stubs(self) -> list[Stub]:
         """The processes of models that are still loading."""
@@ -72,18 +89,42 @@ class Health:
 
     def load_ended(self, model: str | None, *, succeeded: bool) -> None:
         """Record that the load of `model` has ended. It may have loaded ensemble members too."""
-        loading_stubs = self.loading_stubs()
-        if succeeded:
-            self.expect_exit({model, *(stub.model for stub in loading_stubs)})
-            self._stages = [*self._stages, *map(_MonitoredStub, loading_stubs)]
-        else:
-            self._ignored |= {stub.pid for stub in loading_stubs}
-        self.loading_since = None
+        with self._lock:
+            loading_stubs = self.loading_stubs()
+            if succeeded:
+                self.expect_exit({model, *(stub.model for stub in loading_stubs)})
+                self._stages = [*self._stages, *map(_MonitoredStub, loading_stubs)]
+            else:
+                self._ignored |= {stub.pid for stub in loading_stubs}
+            self.loading_since = None
 
     def expect_exit(self, models: Collection[str | None]) -> None:
-        """Stop monitoring these models' current processes, which are about to exit normally."""
-        self._ignored |= {stage.stub.pid for stage in self._stages if stage.stub.model in models}
-        self._stages = [stage for stage in self._stages if stage.stub.pid not in self._ignored]
+        """Record that these models' current processes are about to exit normally."""
+        for stage in self._stages:
+            stage.retiring |= stage.stub.model in models
+
+    def begin_restart(self, stub: Stub) -> int:
+        """The number of instances to restart with this one; 0 if it has been replaced already."""
+        with self._lock:
+            serving = [stage.stub for stage in self._stages if not stage.retiring]
+            if stub not in serving:
+                return 0
+            self.restarting.add(stub.model)
+            self.expect_exit([stub.model])
+            return sum(other.model == stub.model for other in serving)
+
+    def end_restart(self, model: str, instances: int | None) -> bool:
+        """Monitor the model's new processes, if all `instances` live. None is for a failed load."""
+        with self._lock:
+            loading = self.loading_stubs()
+            own = [stub for stub in loading if stub.model == model]
+            self._ignored |= {stub.pid for stub in loading if stub.model == UNNAMED}
+            if instances is None or len(own) < instances:
+                self._ignored |= {stub.pid for stub in own}
+                return False
+            self._stages = [*self._stages, *map(_MonitoredStub, own)]
+            self.restarting.discard(model)
+            return True
 
     def load_fault(self) -> Fault | None:
         """Detect a model that dies during auto-complete; Triton would wait for it for ever."""
@@ -96,14 +137,13 @@ class Health:
         for stage in self._loading.values():
             state = state_of(stage.stub.pid)
             if state and stage.dead.add(state.dead, min(seconds, 1)) >= _GRACE_SECONDS:
-                return _fault(
-                    stage, f"died while loading: its process {describe_exit(state.status)}"
-                )
+                exited = describe_exit(state.status)
+                return Fault(f"{stage.stub.model} died while loading: its process {exited}")
         return None
 
     def fault(self) -> Fault | None:
-        """The current fault, if there is one. Call this a few times a second."""
-        if fault := self._death():
+        """A fault that has not been reported yet, if any. Call this a few times a second."""
+        if fault := self._death() or self._overrun():
             return fault
         if (seconds := time.monotonic() - self._last_poll) < 1:
             return None
@@ -116,35 +156,51 @@ class Health:
 
     @property
     def stage_count(self) -> int:
-        return len({stage.stub.model for stage in self._stages})
+        return len({stage.stub.model for stage in self._stages if not stage.retiring})
 
     def working(self, seconds: float) -> Counter[str]:
         """Counts, by model, the instances that seem busy since the last call, `seconds` ago."""
         return Counter(
             stage.stub.model
             for stage, state in self._states()
-            if stage.used_cpu(state, seconds) or self._batch(stage) or waits_in_model(stage.stub)
+            if stage.used_cpu(state, seconds)
+            or self._activity(stage).batch
+            or waits_in_model(stage.stub)
         )
 
     def _death(self) -> Fault | None:
         if (status := self._run.process.poll()) is not None:
-            return Fault(TRITON, f"Triton {describe_exit(status)}")
-        # Skipped during a load, which ends the processes it replaces; which ones is known later.
-        for stage, state in () if self.loading_since else self._states():
-            if state.dead and stage in self._stages:
-                return _fault(stage, f"died: its process {describe_exit(state.status)}")
+            return Fault(f"Triton {describe_exit(status)}")
+        with self._lock:
+            for stage in self._stages:
+                # Newer releases of Triton reap a dead stage, so it may be gone altogether.
+                if (state := self._state(stage)) and not state.dead:
+                    continue
+                if stage.retiring:
+                    self._ignored.add(stage.stub.pid)
+                    self._stages = [other for other in self._stages if other is not stage]
+                # An edit's load ends the processes that it replaces; which ones is known later.
+                elif not stage.reported and not self.loading_since:
+                    exited = describe_exit(state.status) if state else "is gone"
+                    return _report(stage, f"died: its process {exited}", Failure.DIED)
+        return None
+
+    def _overrun(self) -> Fault | None:
+        now = time.monotonic_ns()  # Read first: a deadline that is read later can't be stale.
+        for stage in self._stages:
+            if not stage.reported and 0 < self._activity(stage).deadline < now:
+                return _report(stage, "is hung: it ran past its pipeline's timeout", Failure.HUNG)
         return None
 
     def _server_hang(self, seconds: float) -> Fault | None:
         state = state_of(self._run.process.pid)
         if self._stopped.add(state and state.stopped, seconds) >= _GRACE_SECONDS:
-            return Fault(TRITON, "Triton is hung: its process was stopped")
+            return Fault("Triton is hung: its process was stopped")
         ready = self._control.ready()
         if self._silent.add(ready is None, seconds) >= self._hang_after:
-            return Fault(TRITON, f"Triton is hung: no answer for {self._hang_after:g} s")
-        # Newer releases of Triton reap a dead stage themselves, and only report "not ready".
+            return Fault(f"Triton is hung: no answer for {self._hang_after:g} s")
         if self._unready.add(ready is False, seconds) >= _GRACE_SECONDS:
-            return Fault(TRITON, "Triton reports that it is no longer ready")
+            return Fault("Triton reports that it is no longer ready")
         return None
 
     def _stage_hang(self, seconds: float) -> Fault | None:
@@ -153,27 +209,39 @@ class Health:
             progress = self._progress(stage, queues)
             busy = stage.used_cpu(state, seconds)
             if stage.stopped.add(state.stopped, seconds) >= _GRACE_SECONDS:
-                return _fault(stage, "is hung: its process was stopped")
+                return _report(stage, "is hung: its process was stopped", Failure.STOPPED)
             if stage.blocked.add(not busy and progress, seconds) >= limit:
-                return _fault(stage, f"is hung: no answer and no CPU use for {limit:g} s")
+                return _report(
+                    stage, f"is hung: no answer and no CPU use for {limit:g} s", Failure.HUNG
+                )
             if stage.stalled.add(progress, seconds) >= limit * _BUSY_TIMEOUT_FACTOR:
-                return _fault(stage, f"is hung: no answer for {limit * _BUSY_TIMEOUT_FACTOR:g} s")
+                return _report(
+                    stage,
+                    f"is hung: no answer for {limit * _BUSY_TIMEOUT_FACTOR:g} s",
+                    Failure.HUNG,
+                )
         return None
 
     def _progress(self, stage: _MonitoredStub, queues: Queues) -> Hashable:
         """A value that changes whenever the stage makes progress; false while it is idle."""
         model = stage.stub.model
-        return self._batch(stage) or (queues.waiting[model] > 0 and (queues.batches_done[model],))
+        waited_for = not stage.retiring and queues.waiting[model] > 0
+        return self._activity(stage).batch or (waited_for and (queues.batches_done[model],))
 
-    def _batch(self, stage: _MonitoredStub) -> int:
-        return current_batch(self._run.activity_prefix, stage.stub.pid)
+    def _activity(self, stage: _MonitoredStub) -> Activity:
+        return read_activity(self._run.activity_prefix, stage.stub.pid)
+
+    def _state(self, stage: _MonitoredStub) -> ProcessState | None:
+        state = state_of(stage.stub.pid)
+        return state if state and state.parent == self._run.process.pid else None
 
     def _states(self) -> list[tuple[_MonitoredStub, ProcessState]]:
-        states = [(stage, state_of(stage.stub.pid)) for stage in self._stages]
-        return [
-            (s, state) for s, state in states if state and state.parent == self._run.process.pid
-        ]
+        """Of the stages that live, and have no reported fault."""
+        states = [(stage, self._state(stage)) for stage in self._stages if not stage.reported]
+        return [(stage, state) for stage, state in states if state and not state.dead]
 
 
-def _fault(stage: _MonitoredStub, what: str) -> Fault:
-    return Fault(stage.stub.instance, f"{stage.stub.model} {what}")
+def _report(stage: _MonitoredStub, what: str, failure: Failure) -> Fault:
+    stage.reported = True
+    stub = stage.stub
+    return Fault(f"{stub.model} {what}", None if stub.model == UNNAMED else stub, failure)

@@ -26,7 +26,6 @@ class Launch:
     addresses: Addresses
     cpu_only: bool = False
     auto_complete: bool = True
-    reloads: bool = False
     hang_after: float = HANG_SECONDS
     api_key: str | None = field(default=None, repr=False)
     control_key: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
@@ -44,8 +43,9 @@ class Launch:
             "--model-control-mode=explicit",
             *(f"--load-model={name}" for name in self.models or "*"),
             *([] if self.auto_complete else ["--disable-auto-complete-config"]),
-            # Stay ready while an edit is loading or has failed: the old version still serves.
-            *(["--strict-readiness=false"] if self.reloads else []),
+            # The server stays ready while one model is loading, so that the others keep their
+            # traffic. Each model's own readiness says whether it serves.
+            "--strict-readiness=false",
             *(f"--{service}-address={addresses.host}" for service in ("http", "grpc", "metrics")),
             f"--http-port={addresses.http}",
             f"--grpc-port={addresses.grpc}",

@@ -20,6 +20,8 @@ _FAILED = re.compile(
 _HARMLESS = re.compile(
     r"CUDA driver|cudaDeviceGetAttribute|DCGM|NVML|pinned (system )?memory|CUDA memory pool"
     r"|CudaDriverHelper|CUDA-capable|GPU metrics|CUDA devices"
+    # And these of a stage's ensembles, while the stage is restarting.
+    r"|contains models that are not available"
 )
 # Skipped, because Triton then logs the failure of the whole model, with the same cause.
 _REPEATED = "ERROR: Failed to create instance"

@@ -70,7 +70,7 @@ def serve_watching(source: WatchedSource, options: ServeOptions) -> Iterator[Tri
     show = options.show
     with scratch_folder() as scratch, closing(Watcher(source, scratch, show)) as watcher:
         launch = _launch(watcher.live, list(watcher.snapshot.models.values()), source.root, options)
-        launch = replace(launch, models=(), reloads=True)
+        launch = replace(launch, models=())
         with supervised_triton(launch, lambda line: show(without_temp_prefix(line))) as triton:
             watcher.start(triton)
             try:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 STUB_PROGRAM = "triton_python_backend_stub"
+UNNAMED = "a stage"
+"""The model of a process that was dead when it was first seen."""
 
 
 @dataclass(frozen=True)
 class Stub:
     pid: int
     model: str
-    instance: str
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ def find_stubs(triton: int) -> list[Stub]:
             with suppress(OSError):
                 argv = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
                 if argv[0].endswith(STUB_PROGRAM):
-                    stubs.append(_stub_from_argv(pid, argv))
+                    stubs.append(Stub(pid, Path(argv[1]).parent.parent.name))  # MODEL/1/model.py
                 elif state.dead:  # A zombie has no command line to name it by.
-                    stubs.append(Stub(pid, "a stage", "a stage"))
+                    stubs.append(Stub(pid, UNNAMED))
     return stubs
 
 
@@ -67,8 +68,3 @@ def waits_in_model(stub: Stub) -> bool:
         wchan = Path(f"/proc/{stub.pid}/wchan").read_text()
         return wchan not in ("", "0") and "futex" not in wchan
     return False
-
-
-def _stub_from_argv(pid: int, argv: list[str]) -> Stub:
-    model = Path(argv[1]).parent.parent.name  # From MODEL/VERSION/model.py.
-    return Stub(pid, model, next((w for w in reversed(argv) if w.startswith(model)), model))

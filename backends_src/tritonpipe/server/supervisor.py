@@ -1,8 +1,4 @@
-"""Starts Triton, and restarts it when it or one of its stages dies or hangs.
-
-Any fault restarts the whole server. That closes its ports, so probes and proxies see it at once,
-and it ends every request that was waiting for the dead stage, so none hangs.
-"""
+"""Starts Triton and watches it. A failed stage is restarted alone, and a failed Triton whole."""
 
 import math
 import os
@@ -10,10 +6,10 @@ import signal
 import subprocess
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from tritonpipe.contract.suspects import suspects_file
 from tritonpipe.errors import ServerError
 from tritonpipe.server.control import Control
 from tritonpipe.server.graceful_stop import drain
@@ -21,9 +17,11 @@ from tritonpipe.server.health import Fault, Health
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import Launch
 from tritonpipe.server.process import TritonProcess, describe_exit
+from tritonpipe.server.stage_restarts import MAX_FAILURES, RepositoryLock, StageRestarter
+from tritonpipe.server.stub_processes import Stub
 
-# A crash loop is this many failures of one culprit, with no run this long between them.
-_MAX_FAILURES, _STEADY_SECONDS = 5, 60
+# A crash loop is `MAX_FAILURES` failures of Triton, with no run this long between them.
+_STEADY_SECONDS = 60
 
 
 class Triton:
@@ -34,7 +32,7 @@ class Triton:
         self.control = Control(launch)
         self._launch, self._show = launch, show
         self._installation = find_installation()
-        self._reload_lock = threading.Lock()
+        self._lock = RepositoryLock()
         self._stopping = threading.Event()
         self._superseded: Callable[[], bool] = lambda: False
         self._failure: ServerError | None = None
@@ -50,7 +48,7 @@ class Triton:
         return self._run.process
 
     def check_alive(self) -> None:
-        """Raises if the supervisor has given up restarting Triton."""
+        """Raises if the supervisor has given up on Triton, or on a stage that can't load."""
         if self._failure:
             raise self._failure
 
@@ -60,11 +58,13 @@ class Triton:
 
         `superseded` says whether a newer edit is waiting, in which case a hung load is killed.
         """
-        with self._reload_lock:
+        with self._lock.exclusive():
             self._superseded = superseded
             yield
 
     def load(self, model: str) -> None:
+        """Load an edit. It may be the fix, so the model's quarantined inputs are let in again."""
+        suspects_file(self._run.activity_prefix, model).unlink(missing_ok=True)
         self._health.loading_since, succeeded = time.monotonic(), False
         try:
             self.control.load(model)
@@ -118,14 +118,14 @@ class Triton:
         return fault.message if fault else None
 
     def _supervise(self) -> None:
-        failures: Counter[str] = Counter()
-        ready_since = time.monotonic()
+        failures, ready_since = 0, time.monotonic()
         try:
-            while not self._stopping.wait(0.2):
-                if fault := self._health.fault() or self._load_fault():
-                    if time.monotonic() - ready_since > _STEADY_SECONDS:
-                        failures.clear()
-                    self._recover(fault, failures)
+            while not self._stopping.wait(0.1):
+                if (fault := self._health.fault() or self._load_fault()) and fault.stub:
+                    self._restart_stage(fault, fault.stub)
+                elif fault:
+                    steady = time.monotonic() - ready_since > _STEADY_SECONDS
+                    failures = self._restart_triton(fault, 0 if steady else failures)
                     ready_since = time.monotonic()
         except ServerError as error:
             self._failure = error
@@ -135,7 +135,8 @@ class Triton:
 
     def _load_fault(self) -> Fault | None:
         if (since := self._health.loading_since) is None:
-            return None
+            loading = self._health.restarting and self._launch.auto_complete
+            return self._health.load_fault() if loading else None
         # Kill a hung load if a newer edit is waiting, since that edit may be the fix.
         if time.monotonic() - since > self._launch.hang_after > 0 and self._superseded():
             for stub in self._health.loading_stubs():
@@ -143,27 +144,51 @@ class Triton:
                     os.kill(stub.pid, signal.SIGKILL)
         return self._health.load_fault() if self._launch.auto_complete else None
 
-    def _recover(self, fault: Fault, failures: Counter[str]) -> None:
-        began = time.monotonic()
+    def _restart_stage(self, fault: Fault, stub: Stub) -> None:
+        """On a thread of its own, so that a slow load delays no other stage's restart."""
+        restarter = StageRestarter(
+            self._run,
+            self._health,
+            self.control,
+            self._lock,
+            self._stopping,
+            self._show,
+            self._start_limit,
+        )
+
+        def restart() -> None:
+            try:
+                restarter.restart(stub)
+            except ServerError as error:
+                self._failure = error
+            except Exception as error:
+                self._failure = ServerError(f"can't restart {stub.model}: {error!r}")
+
+        restarter.record_and_kill(fault, stub)
+        self._show(fault.message)
+        threading.Thread(target=restart, daemon=True).start()
+
+    def _restart_triton(self, fault: Fault, failures: int) -> int:
+        """Takes and returns the number of failures in a row."""
+        began, cause = time.monotonic(), fault.message
         self._run.kill()
-        with self._reload_lock:
-            while True:
-                failures[fault.culprit] += 1
-                if (count := failures[fault.culprit]) == _MAX_FAILURES:
+        with self._lock.exclusive():
+            while not self._stopping.is_set():
+                if (failures := failures + 1) == MAX_FAILURES:
                     raise ServerError(
-                        f"crash loop: giving up after {count} failures in a row. {fault.message}"
+                        f"crash loop: giving up after {failures} failures in a row. {cause}"
                     )
-                self._show(f"{fault.message}\nRestarting Triton…")
-                if self._stopping.wait(count - 1):
-                    return
+                self._show(f"{cause}\nRestarting Triton…")
+                if self._stopping.wait(failures - 1):
+                    break
                 try:
                     self._start(self._start_limit)
-                    break
                 except ServerError as error:
-                    fault = Fault("the start", str(error))
-                if self._stopping.is_set():
-                    return
-        self._show(f"Triton is ready again, after {time.monotonic() - began:.0f} s.")
+                    cause = str(error)
+                else:
+                    self._show(f"Triton is ready again, after {time.monotonic() - began:.0f} s.")
+                    break
+        return failures
 
 
 @contextmanager

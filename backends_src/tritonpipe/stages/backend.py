@@ -16,7 +16,8 @@ from tritonpipe.contract.activity import at_work
 from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
-from tritonpipe.stages.stage import Context, Reply, Request, Stage, execute
+from tritonpipe.stages.quarantine import Quarantine
+from tritonpipe.stages.stage import Context, Reply, Request, Stage
 
 log = logging.getLogger("tritonpipe")
 
@@ -34,12 +35,13 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
                 self._stage = stage_class(self._context)
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
+            self._quarantine = Quarantine(self._name, self._stage, self._context.outputs)
 
         def execute(self, requests: list[Any]) -> list[Any]:
             with at_work():
                 unpacked = [_request(request) for request in requests]
                 readable = [request for request in unpacked if isinstance(request, Request)]
-                replies = iter(execute(self._stage, readable, self._context.outputs))
+                replies = iter(self._quarantine.execute(readable))
                 results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
                 if any(isinstance(result, ModelError) for result in results):
                     _exit_if_cuda_is_lost(self._name)

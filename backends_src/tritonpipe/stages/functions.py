@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tritonpipe.contract.activity import time_limit
 from tritonpipe.errors import ConfigError, InvalidInput, ModelError
 
 
@@ -38,10 +39,11 @@ def _from_file(path: Path) -> ModuleType:
 
 
 @contextmanager
-def users_code(name: str) -> Iterator[None]:
+def users_code(name: str, timeout: float | None) -> Iterator[None]:
     """Whatever goes wrong inside is reported under the function's name."""
     try:
-        yield
+        with time_limit(timeout):
+            yield
     except InvalidInput as error:
         raise InvalidInput(f"{name}: {error}") from error
     except (Exception, SystemExit) as error:

@@ -30,18 +30,21 @@ _PARSED = TypeAdapter(list[Parsed])
 
 
 class Parser(SimpleStage):
+    runs_users_code = True
+
     def __init__(self, context: Context) -> None:
         settings = ParserSettings.from_parameters(context.parameters)
         self._framing = describe_detector(settings, context.models_root).framing
         self._parse = load_function(settings.parser, context.folder)
         self._name = f"parser {Path(settings.parser).name}"
+        self._timeout = settings.timeout
 
     def answer(self, request: Request) -> Reply:
         tensors = {name: rows for name, rows in request.inputs.items() if name != IMAGE_SIZE.name}
         items = []
         for item, size in enumerate(image_sizes(request)):
             outputs = {name: rows[item].copy() for name, rows in tensors.items()}
-            with users_code(self._name):
+            with users_code(self._name, self._timeout):
                 found = self._parse(outputs, PictureSize(*size, self._framing.place(size)))
                 found = list(found) if isinstance(found, Iterator) else found
             items.append(self._layers(found, size))

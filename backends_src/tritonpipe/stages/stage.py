@@ -63,6 +63,9 @@ class Request:
 class Stage(ABC, Generic[Job]):
     """A stage that works on many requests at once."""
 
+    batches_requests = True
+    runs_users_code = False
+
     @abstractmethod
     def __init__(self, context: Context) -> None:
         """Load and warm up. Triton reports the model ready when this returns."""
@@ -78,6 +81,8 @@ class Stage(ABC, Generic[Job]):
 
 class SimpleStage(Stage[Reply]):
     """A stage that gains nothing from seeing requests together."""
+
+    batches_requests = False
 
     @abstractmethod
     def answer(self, request: Request) -> Reply: ...

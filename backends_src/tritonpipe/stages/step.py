@@ -29,31 +29,34 @@ class StepJob:
 
 
 class Step(Stage[StepJob]):
+    runs_users_code = True
+
     def __init__(self, context: Context) -> None:
         settings = StepSettings.from_parameters(context.parameters)
         self._function = load_function(settings.function, context.folder)
         self._name = f"step {Path(settings.function).name}"
+        self._timeout = settings.timeout
         with blame(self._name):
             signature = _signature(self._function)
             self._options = _options(signature, settings.options)
             kinds = _annotations(signature, settings.inputs, self._options)
-            self._batched = all(get_origin(kind) is list for kind in kinds)
-            kinds = [get_args(kind)[0] for kind in kinds] if self._batched else kinds
+            self.batches_requests = all(get_origin(kind) is list for kind in kinds)
+            kinds = [get_args(kind)[0] for kind in kinds] if self.batches_requests else kinds
             self._arguments = Arguments(settings, kinds, context.inputs)
             self._returns = Returns(settings, context.outputs)
 
     def prepare(self, request: Request) -> StepJob:
         items = self._arguments(request)
-        if self._batched:
+        if self.batches_requests:
             return StepJob(request, list(items))
         results = (self._call(item, f"item {index}: ") for index, item in enumerate(items))
         return StepJob(request, reply=self._reply(request, results))
 
     def run(self, jobs: Sequence[StepJob]) -> list[Reply]:
-        if not self._batched:
+        if not self.batches_requests:
             return [job.reply for job in jobs]
         items = [item for job in jobs for item in job.items]
-        results = self._call([list(column) for column in zip(*items, strict=True)], "")
+        results = self._call([list(column) for column in zip(*items, strict=True)], "", len(items))
         if not isinstance(results, list | tuple | np.ndarray):
             raise ModelError(f"{self._name} takes lists, so it must return a list")
         if len(results) != len(items):
@@ -61,8 +64,8 @@ class Step(Stage[StepJob]):
         rest = iter(results)
         return [self._reply(job.request, islice(rest, len(job.items))) for job in jobs]
 
-    def _call(self, arguments: Sequence[Any], place: str) -> Any:
-        with users_code(place + self._name):
+    def _call(self, arguments: Sequence[Any], place: str, items: int = 1) -> Any:
+        with users_code(place + self._name, self._timeout and self._timeout * items):
             return self._function(*arguments, **self._options)
 
     def _reply(self, request: Request, results: Iterable[Any]) -> Reply:
