@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
-from tritonpipe.vision.parsing import PictureSize
+from tritonpipe.vision.framing import PictureSize
 
 if TYPE_CHECKING:
     from tritonpipe.client.async_client import AsyncClient

@@ -7,7 +7,7 @@ import yaml
 from tests.support import DETR, SST2
 from tests.support.plain_server import PlainServer
 from tests.support.server import Server, tritonpipe
-from tritonpipe.console.snippets.file_store import FileStore
+from tritonpipe.console.snippets import FileStore
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,7 @@ def plain():
 
 
 @pytest.fixture
-def shelf(tmp_path):
+def file_store(tmp_path):
     folder = tmp_path / "it's $HOME"  # A shell must take this as it is.
     folder.mkdir()
     return FileStore(folder)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.plain_server import PlainServer
-from tritonpipe.console.connection import Connection
+from tritonpipe.console.connection import ConnectionState
 from tritonpipe.console.fields import Entry, Kind, kinds_of
 from tritonpipe.console.form_state import FormState
 from tritonpipe.console.raw import send_raw, starting_body
@@ -14,7 +14,7 @@ INFER = "/v2/models/sum/infer"
 
 
 def connected(server, key=None):
-    return Connection(Target.at(server.url, server.metrics, key)).refreshed()
+    return ConnectionState(Target.at(server.url, server.metrics, key)).refreshed()
 
 
 def test_where_the_index_is_restricted_the_statistics_list_the_models(console_server):
@@ -60,7 +60,7 @@ def test_an_open_index_tells_what_is_not_ready(plain):
     assert connection.refreshed().status.text.endswith("sum is not ready.")
 
 
-def test_a_move_keeps_the_model_unless_the_new_server_lacks_it(plain, console_server):
+def test_changing_server_keeps_the_model_unless_the_new_one_lacks_it(plain, console_server):
     there = connected(plain).choose("sum", "")
     assert there.move(there.target).model == there.model
     assert there.move(connected(console_server).target).model.name == "objects"
@@ -87,11 +87,13 @@ def test_the_key_follows_no_redirect_and_is_not_quoted_from_an_error(plain):
     assert "secret" not in reply
 
 
-def test_only_a_control_that_has_moved_since_the_last_run_starts_another(console_server, shelf):
+def test_only_a_control_that_has_moved_since_the_last_run_starts_another(
+    console_server, file_store
+):
     connection = connected(console_server)
-    trial = FormState(connection.model, shelf)
-    moved = replace(trial.start, classes=["cup"])
-    assert not trial.needs_rerun(moved)
+    state = FormState(connection.model, file_store)
+    moved = replace(state.start, classes=["cup"])
+    assert not state.needs_rerun(moved)
     no_file = [Entry(kinds_of(connection.model.inputs[0], connection.model, True)[0])]
-    trial.run(connection, no_file, trial.start)
-    assert (trial.needs_rerun(trial.start), trial.needs_rerun(moved)) == (False, True)
+    state.run(connection, no_file, state.start)
+    assert (state.needs_rerun(state.start), state.needs_rerun(moved)) == (False, True)

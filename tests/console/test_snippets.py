@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from tests.support.pictures import encoded, noise
-from tritonpipe.console.connection import Connection
+from tritonpipe.console.connection import ConnectionState
 from tritonpipe.console.fields import Entry, Kind
 from tritonpipe.console.form_state import FormState
 from tritonpipe.console.target import Target
@@ -22,27 +22,27 @@ AWKWARD = 'it\'s "$HOME" `date` $(date) \\n \\\nEOF\n!! %s é\N{GRINNING FACE}'
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
 
-def tried(server, shelf, name, entries, key=None):
-    connection = Connection(Target.at(server.url, server.metrics, key)).choose(name, "")
-    trial = FormState(connection.model, shelf)
+def run_form(server, file_store, name, entries, key=None):
+    connection = ConnectionState(Target.at(server.url, server.metrics, key)).choose(name, "")
+    state = FormState(connection.model, file_store)
     held = [entries.get(tensor.name, Entry(Kind.TEXT)) for tensor in connection.model.inputs]
-    trial.run(connection, held, trial.start)
-    assert not trial.status.failed, trial.status
-    return trial
+    state.run(connection, held, state.start)
+    assert not state.status.failed, state.status
+    return state
 
 
-def pasted(trial, folder, **variables):
+def pasted(state, folder, **variables):
     """What each prints. Python's goes to the prompt, which is stricter than a file."""
     options = {"cwd": folder, "env": os.environ | variables, "capture_output": True, "check": True}
-    curl = subprocess.run(["sh"], input=trial.curl.encode(), **options)
-    python = subprocess.run([sys.executable, "-i"], input=trial.python.encode(), **options)
+    curl = subprocess.run(["sh"], input=state.curl.encode(), **options)
+    python = subprocess.run([sys.executable, "-i"], input=state.python.encode(), **options)
     assert b"Error" not in python.stderr, python.stderr
     return json.loads(curl.stdout), python.stdout.decode()
 
 
-def assert_all_agree(trial, folder):
-    digest = trial.scene.outputs["digest"].item().decode()
-    curl, python = pasted(trial, folder)
+def assert_all_agree(state, folder):
+    digest = state.scene.outputs["digest"].item().decode()
+    curl, python = pasted(state, folder)
     assert curl["outputs"][0]["data"] == [digest]
     assert digest in python
     return digest
@@ -56,26 +56,26 @@ def photo(tmp_path):
     return path
 
 
-def test_text_and_numbers_are_written_out_and_stay_as_typed(console_server, shelf, tmp_path):
+def test_text_and_numbers_are_written_out_and_stay_as_typed(console_server, file_store, tmp_path):
     entries = {
         "text": Entry(Kind.TEXT, AWKWARD),
         "flags": Entry(Kind.NUMBERS, "true false"),
         "ids": Entry(Kind.NUMBERS, f"1 {2**62 + 1}"),
     }
-    trial = tried(console_server, shelf, "digest", entries)
+    state = run_form(console_server, file_store, "digest", entries)
     sent = [("flags", [[True, False]]), ("ids", [[1, 2**62 + 1]]), ("text", [[AWKWARD.encode()]])]
-    assert assert_all_agree(trial, tmp_path) == hashlib.sha256(repr(sent).encode()).hexdigest()
-    assert '"data": [true, false]' in trial.curl
+    assert assert_all_agree(state, tmp_path) == hashlib.sha256(repr(sent).encode()).hexdigest()
+    assert '"data": [true, false]' in state.curl
 
 
-def test_a_picture_as_base64_is_read_from_its_file(console_server, shelf, tmp_path, photo):
+def test_a_picture_as_base64_is_read_from_its_file(console_server, file_store, tmp_path, photo):
     entries = {"text": Entry(Kind.TEXT, AWKWARD), "image": Entry(Kind.BASE64, file=photo)}
-    trial = tried(console_server, shelf, "digest", entries)
-    assert_all_agree(trial, tmp_path)
-    assert "$(base64 < " in trial.curl
+    state = run_form(console_server, file_store, "digest", entries)
+    assert_all_agree(state, tmp_path)
+    assert "$(base64 < " in state.curl
 
 
-def test_what_json_cannot_hold_briefly_goes_as_binary(console_server, shelf, tmp_path, photo):
+def test_what_json_cannot_hold_briefly_goes_as_binary(console_server, file_store, tmp_path, photo):
     (clear := tmp_path / "clear.png").write_bytes(encoded(np.dstack([noise(9, 9)] * 2)[..., :4]))
     entries = {
         "image": Entry(Kind.FILE, file=photo),
@@ -86,23 +86,25 @@ def test_what_json_cannot_hold_briefly_goes_as_binary(console_server, shelf, tmp
         "half": Entry(Kind.NUMBERS, "0.1 2"),
         "ids": Entry(Kind.NUMBERS, " ".join(map(str, range(1000)))),
     }
-    assert_all_agree(tried(console_server, shelf, "digest", entries), tmp_path)
+    assert_all_agree(run_form(console_server, file_store, "digest", entries), tmp_path)
 
 
 @pytest.mark.parametrize("count", [3, 1000])
 def test_a_server_that_takes_only_json_gets_that_and_the_key_from_the_environment(
-    plain, shelf, tmp_path, count
+    plain, file_store, tmp_path, count
 ):
-    trial = tried(plain, shelf, "sum", {"x": Entry(Kind.NUMBERS, "2 " * count)}, key="secret")
-    assert "secret" not in trial.curl + trial.python
+    state = run_form(
+        plain, file_store, "sum", {"x": Entry(Kind.NUMBERS, "2 " * count)}, key="secret"
+    )
+    assert "secret" not in state.curl + state.python
     plain.seen.clear()
-    curl, python = pasted(trial, tmp_path, TRITONPIPE_API_KEY="pasted")
+    curl, python = pasted(state, tmp_path, TRITONPIPE_API_KEY="pasted")
     assert curl["outputs"][0]["data"] == [2 * count]
     assert python.endswith(f"total [{2 * count}]\n")
     assert [headers["x-api-key"] for _, headers in plain.seen] == ["pasted", "pasted"]
 
 
-def test_the_shelf_keeps_only_the_latest_files(shelf):
-    files = [shelf.keep("../a b.png", bytes([number])) for number in range(40)]
+def test_the_file_store_keeps_only_the_latest_files(file_store):
+    files = [file_store.keep("../a b.png", bytes([number])) for number in range(40)]
     assert [file.exists() for file in files] == [False] * 8 + [True] * 32
     assert files[-1].name == "_a_b.png"

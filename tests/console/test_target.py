@@ -1,6 +1,12 @@
 import pytest
 
-from tritonpipe.console.target import Home, Target, is_loopback, metrics_url_beside, model_route
+from tritonpipe.console.target import (
+    HomeServer,
+    Target,
+    is_loopback,
+    metrics_url_beside,
+    model_route,
+)
 from tritonpipe.errors import ConfigError, InvalidInput
 
 START = Target.at("triton.test:9000", "http://triton.test:9002/metrics", "secret\n")
@@ -16,14 +22,14 @@ START = Target.at("triton.test:9000", "http://triton.test:9002/metrics", "secret
     ],
 )
 def test_an_address_is_read_as_people_type_it(address, url, metrics):
-    assert Home(START, locked=False).resolve(address, " 80", 82) == Target(url, metrics)
+    assert HomeServer(START, locked=False).resolve(address, " 80", 82) == Target(url, metrics)
 
 
 @pytest.mark.parametrize("url", ["a.test:1", "https://a.test/b c", "http://[::1]:5/"])
-def test_the_fields_of_the_first_server_name_it_again(url):
+def test_the_home_servers_own_fields_resolve_to_it(url):
     start = Target.at(url, metrics_url_beside(url))
     fields = (start.address, start.http_port, start.metrics_port)
-    assert Home(start, locked=True).resolve(*fields) is start
+    assert HomeServer(start, locked=True).resolve(*fields) is start
 
 
 @pytest.mark.parametrize(
@@ -42,7 +48,7 @@ def test_the_fields_of_the_first_server_name_it_again(url):
 )
 def test_a_bad_address_is_named(address, port, problem):
     with pytest.raises(InvalidInput, match=problem):
-        Home(START, locked=False).resolve(address, port, 82)
+        HomeServer(START, locked=False).resolve(address, port, 82)
 
 
 @pytest.mark.parametrize(
@@ -55,17 +61,17 @@ def test_a_bad_address_is_named(address, port, problem):
     ],
 )
 def test_another_server_gets_no_key_and_is_refused_when_the_page_is_open_to_others(fields):
-    assert Home(START, locked=False).resolve(*fields, 9002).headers == {}
+    assert HomeServer(START, locked=False).resolve(*fields, 9002).headers == {}
     with pytest.raises(InvalidInput, match=r"talks only to http://triton\.test:9000$"):
-        Home(START, locked=True).resolve(*fields, 9002)
+        HomeServer(START, locked=True).resolve(*fields, 9002)
 
 
 def test_another_metrics_port_keeps_the_key_unless_the_page_is_open_to_others():
-    moved = Home(START, locked=False).resolve("triton.test", 9000, 9003)
+    moved = HomeServer(START, locked=False).resolve("triton.test", 9000, 9003)
     assert (moved.metrics_port, moved.headers) == (9003, {"x-api-key": "secret"})
     assert "secret" not in repr(moved)
     with pytest.raises(InvalidInput, match="talks only to"):
-        Home(START, locked=True).resolve("triton.test", 9000, 9003)
+        HomeServer(START, locked=True).resolve("triton.test", 9000, 9003)
 
 
 def test_a_key_that_no_header_can_carry_is_refused_without_being_quoted():

@@ -126,7 +126,7 @@ RED = np.zeros((16, 32, 3), np.uint8) + np.uint8([255, 0, 0])
         np.array([base64.b64encode(encoded(RED)).decode()], dtype=object),
     ],
 )
-def test_a_picture_is_shown_however_it_is_held(output):
+def test_a_picture_output_is_shown_in_any_encoding_or_layout(output):
     shown = pixels(drawn({"out": output}))
     assert shown.shape == (320, 640, 3)
     assert shown[100, 100] == pytest.approx([255, 0, 0], abs=3)

@@ -8,7 +8,7 @@ import yaml
 from tests.support import ROOT
 from tests.support.cluster import running_cluster, until
 from tritonpipe.deploy.manifests import manifests, to_yaml
-from tritonpipe.deploy.plan import Choices, Plan
+from tritonpipe.deploy.plan import DeployOptions, Plan
 from tritonpipe.repository.spec_file import load_spec
 
 EVERYTHING = {"key_secret": "key", "hf_secret": "hub", "models_claim": "weights"}
@@ -24,8 +24,10 @@ def cluster(tmp_path_factory):
         yield running
 
 
-def documents(namespace="ml", **choices):
-    plan = Plan.of(load_spec(ROOT / "pipelines.yaml"), Choices(namespace=namespace, **choices))
+def documents(namespace="ml", **options):
+    plan = Plan.of(
+        load_spec(ROOT / "pipelines.yaml"), DeployOptions(namespace=namespace, **options)
+    )
     return {document["kind"]: document for document in manifests(plan)}
 
 
@@ -34,11 +36,11 @@ def text(found):
 
 
 @pytest.mark.parametrize(
-    "choices",
+    "options",
     [{"name": "y", "gpus": 0}, {"name": "n" * 40, "gpus": 2, "memory": "1.5Gi", **EVERYTHING}],
 )
-def test_every_object_is_accepted_and_the_repository_arrives_unchanged(cluster, choices):
-    found = documents(**choices)
+def test_every_object_is_accepted_and_the_repository_arrives_unchanged(cluster, options):
+    found = documents(**options)
     assert cluster.apply(text(found)).stdout.count("serverside-applied") == 5
     stored = cluster.get("configmap", found["ConfigMap"]["metadata"]["name"], "--namespace=ml")
     assert stored["data"] == found["ConfigMap"]["data"]
@@ -74,7 +76,7 @@ def test_a_predictor_is_accepted_as_the_deployment_that_kserve_makes_of_it(clust
         ("runAsNonRoot: true", "runAsNonRoot: false", "PodSecurity"),
     ],
 )
-def test_the_server_would_notice_a_fault(cluster, right, wrong, words):
+def test_the_api_server_refuses_a_faulty_manifest(cluster, right, wrong, words):
     faulty = yaml.safe_dump(documents()["Deployment"]).replace(right, wrong)
     done = cluster.apply(faulty, "--dry-run=server", check=False)
     assert done.returncode != 0

@@ -7,15 +7,15 @@ import yaml
 from tests.support import ROOT
 from tests.support.server import tritonpipe
 from tritonpipe.deploy.manifests import manifests, to_yaml
-from tritonpipe.deploy.plan import Choices, Plan
+from tritonpipe.deploy.plan import DeployOptions, Plan
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.spec_file import load_spec
 
 DEFAULT = ROOT / "pipelines.yaml"
 
 
-def deployed(spec=DEFAULT, **choices):
-    text = to_yaml(manifests(Plan.of(load_spec(spec), Choices(**choices))))
+def deployed(spec=DEFAULT, **options):
+    text = to_yaml(manifests(Plan.of(load_spec(spec), DeployOptions(**options))))
     return {document["kind"]: document for document in yaml.safe_load_all(text)}
 
 
@@ -156,15 +156,15 @@ def test_an_update_stops_a_pod_first_only_if_it_holds_a_gpu(gpus, limits):
 
 
 @pytest.mark.parametrize(
-    ("choices", "remedy", "words"),
+    ("options", "remedy", "words"),
     [
         ({"min_replicas": 1}, {"gpus": 0}, "interrupts the service"),
         ({"kserve": True, "public": True}, {"key_secret": "key"}, "give a --key-secret"),
     ],
 )
-def test_a_risky_choice_gets_a_note(choices, remedy, words):
-    assert words in str(Plan.of(load_spec(DEFAULT), Choices(**choices)).notes())
-    assert words not in str(Plan.of(load_spec(DEFAULT), Choices(**choices, **remedy)).notes())
+def test_a_risky_choice_gets_a_note(options, remedy, words):
+    assert words in str(Plan.of(load_spec(DEFAULT), DeployOptions(**options)).notes())
+    assert words not in str(Plan.of(load_spec(DEFAULT), DeployOptions(**options, **remedy)).notes())
 
 
 def test_the_command_prints_or_saves_and_overwrites_only_its_own(tmp_path):

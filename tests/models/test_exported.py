@@ -108,7 +108,7 @@ def test_mask_prototypes_mark_a_segmentation_export(head):
 
 def test_names_tell_scores_from_boxes_when_both_have_four_columns():
     outputs = Output("pred_boxes", (9, 4)), Output("logits", (9, 4))
-    assert reading(*outputs, head="detr").fit.outputs == ("logits", "pred_boxes")
+    assert reading(*outputs, head="detr").match.outputs == ("logits", "pred_boxes")
 
 
 @pytest.mark.parametrize("head", [None, "ssd"])

@@ -104,7 +104,7 @@ def test_a_channel_count_that_equals_max_batch_size_is_no_warning(found, dims):
     "case",
     [M.edit("dims", "dimz"), M.edit("FP32", "FLOAT"), M.edit("max_batch_size", "max_batchsize")],
 )
-def test_a_slip_of_the_pen_has_no_follow_on_errors(found, case):
+def test_a_typo_has_no_follow_on_errors(found, case):
     problems = found(case + ensemble(step("m")))
     assert problems and all("did you mean" in p or "write TYPE_FP32" in p for p in problems)
 

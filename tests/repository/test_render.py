@@ -63,7 +63,7 @@ def test_files_are_copied_and_no_absolute_path_is_written(spec, tmp_path):
     assert not any(str(tmp_path).encode() in data for data in files.values())
 
 
-def test_a_fitted_repository_has_this_machines_devices_and_counts(spec):
+def test_a_repository_rendered_for_this_machine_has_its_devices_and_counts(spec):
     loaded = spec("a: {task: detection, model: m, instances: 2}")
     [plain], [fitted] = (
         config(render(loaded, fit), "a_detector").instance_group

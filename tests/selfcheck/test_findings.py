@@ -3,7 +3,7 @@
 import pytest
 
 from tritonpipe.selfcheck.findings import ScoredItem, difference
-from tritonpipe.selfcheck.trial import TOLERANCE
+from tritonpipe.selfcheck.network_check import TOLERANCE
 
 CAT = ScoredItem("cat", 0.9, (0.1, 0.1, 0.5, 0.5))
 DOG = ScoredItem("dog", 0.8, (0.5, 0.5, 0.9, 0.9))

@@ -7,15 +7,15 @@ import pytest
 from tests.support.cameras import camera, serving
 from tests.support.videos import CYCLE, RATE, make, number_of, times_in, tone_in
 from tritonpipe import InvalidInput
-from tritonpipe.video.summary import Summary
+from tritonpipe.video.job import Summary
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
 def test_a_slow_consumer_gets_fresh_frames_and_is_told_how_many_it_missed(blind, scheme):
-    tally, frames = Summary(), []
+    summary, frames = Summary(), []
     with camera(scheme) as live:
         for frame in blind.video(live.url, limit=5):
-            tally.add(frame)
+            summary.add(frame)
             frames.append(frame)
             if len(frames) == 1:
                 then = live.sent
@@ -24,7 +24,7 @@ def test_a_slow_consumer_gets_fresh_frames_and_is_told_how_many_it_missed(blind,
     assert frames[-1].frame > then
     assert [number_of(frame.pixels) for frame in frames] == [f.frame % CYCLE for f in frames]
     assert [frame.time for frame in frames] == pytest.approx([f.frame / RATE for f in frames])
-    assert f"dropped {frames[-1].frame - 4} frames" in str(tally)
+    assert f"dropped {frames[-1].frame - 4} frames" in str(summary)
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
@@ -53,7 +53,7 @@ def test_a_silent_source_is_reconnected_with_its_sound_in_step(blind, tmp_path, 
             while self.request.recv(4096):  # Until the client gives up.
                 pass
 
-    monkeypatch.setattr("tritonpipe.video.source._SILENCE", 1)
+    monkeypatch.setattr("tritonpipe.video.source._READ_TIMEOUT", 1)
     stream, out = make(tmp_path / "a.ts", 50, sound="aac").read_bytes(), tmp_path / "out.mp4"
     with serving(Stalls, stream=stream) as live:
         for frame in blind.video(f"http://{live.address}", out=out):

@@ -1,1 +1,1 @@
-"""A load generator, and what Triton's statistics say of the load."""
+"""`tritonpipe bench`: a load generator, and a report that adds Triton's own statistics."""

@@ -1,4 +1,4 @@
-"""Puts load on any call, and times it."""
+"""Generates load on any call, with a fixed number of clients or at a fixed rate, and times it."""
 
 import itertools
 import random
@@ -25,9 +25,9 @@ _MOST_THREADS = 2048
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    """Until the last answer."""
+    """From the start until the last answer."""
     latencies: list[float]
-    """Of the requests that succeeded."""
+    """In seconds, for the requests that succeeded."""
     errors: dict[str, int]
     client_seconds: float
     """The CPU time that the client itself took."""
@@ -73,7 +73,7 @@ class _Stopwatch:
 def with_clients(
     call: Call, clients: int, *, seconds: float | None = None, requests: int | None = None
 ) -> Timing:
-    """Each client sends its next request when its last is answered, until either limit."""
+    """Closed loop: each client waits for an answer before it sends again, until either limit."""
     watch, numbers, done = _Stopwatch(call), itertools.count(), threading.Event()
 
     def client() -> None:
@@ -94,12 +94,12 @@ def with_clients(
 
 
 def at_rate(call: Call, rate: float, seconds: float) -> Timing:
-    """Requests come at random times, as from many users, however slow the answers are.
+    """Open loop: requests come at random times, as from many users, however slow the answers.
 
     Latency counts from when a request was due, so a backlog in the client hides nothing.
     """
-    watch, chance = _Stopwatch(call), random.Random(0)
-    moments = sorted(chance.uniform(0, seconds) for _ in range(max(1, round(rate * seconds))))
+    watch, rng = _Stopwatch(call), random.Random(0)
+    moments = sorted(rng.uniform(0, seconds) for _ in range(max(1, round(rate * seconds))))
     running = []
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         for number, moment in enumerate([*moments, seconds]):

@@ -1,4 +1,4 @@
-"""One level of load, as the client and as Triton saw it."""
+"""Measures one level of load: the client's latencies, and Triton's times for each stage."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _WARM_UP_SHARE = 0.2
 
 @dataclass(frozen=True)
 class StageTimes:
-    """Means for one request. It waits for the whole of the batch that it is in."""
+    """A stage's mean times per request. Compute time is that of the request's whole batch."""
 
     name: str
     batch_size: float
@@ -30,13 +30,13 @@ class Report:
     errors: int
     error_messages: dict[str, int]
     batch_size: float | None
-    """That of the slowest stage."""
+    """The mean batch size of the slowest stage."""
     stages: list[StageTimes]
     client_bound: bool
 
 
 def measure(client: Client, load: Callable[[float], Timing], seconds: float) -> Report:
-    """`load` runs for the seconds that it is given."""
+    """Warm up, then measure. `load` must run for the seconds that it is given."""
     load(seconds * _WARM_UP_SHARE)
     before = _totals(client)
     timing = load(seconds)
@@ -75,6 +75,6 @@ def _totals(client: Client) -> dict[str, list[float]]:
         counts = (int(entry.get(name, 0)) for name in ("inference_count", "execution_count"))
         return [int(times.get("success", {}).get("count", 0)), *counts, queue, sum(compute)]
 
-    # The order in which they last worked is the order of the pipeline.
+    # Sorting by the time of the last inference puts the stages in pipeline order.
     entries = sorted(client.statistics(), key=lambda entry: int(entry.get("last_inference", 0)))
     return {entry["name"]: read(entry) for entry in entries}

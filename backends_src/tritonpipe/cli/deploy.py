@@ -7,12 +7,11 @@ from typer import BadParameter, Context, Option
 from tritonpipe.cli.flags import SpecFile
 from tritonpipe.cli.terminal import say
 from tritonpipe.contract.values import explain
-from tritonpipe.deploy.manifests import manifests, to_yaml
-from tritonpipe.deploy.plan import Choices, Plan
-from tritonpipe.deploy.saving import save
+from tritonpipe.deploy.manifests import manifests, save, to_yaml
+from tritonpipe.deploy.plan import DeployOptions, Plan
 from tritonpipe.repository.spec_file import find_spec
 
-_USUAL = Choices()
+_USUAL = DeployOptions()
 
 
 def command(
@@ -45,12 +44,12 @@ def command(
 ) -> None:
     """Write Kubernetes manifests for a spec."""
     try:
-        choices = Choices.model_validate(context.params)
+        options = DeployOptions.model_validate(context.params)
     except ValidationError as error:
         problem = error.errors()[0]
         flags = [f"--{str(field).replace('_', '-')}" for field in problem["loc"]]
         raise BadParameter(explain(problem), param_hint=flags or None) from None
-    plan = Plan.of(find_spec(spec), choices)
+    plan = Plan.of(find_spec(spec), options)
     text = to_yaml(manifests(plan))
     if out:
         say(f"Wrote {save(text, out, name)}.")

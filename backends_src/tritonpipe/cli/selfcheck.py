@@ -9,7 +9,7 @@ from tritonpipe.errors import needs_extra
 from tritonpipe.machine import has_gpu
 
 if TYPE_CHECKING:
-    from tritonpipe.selfcheck.trial import Outcome
+    from tritonpipe.selfcheck.network_check import Outcome
 
 _BUSY_CLIENT = 0.8
 

@@ -11,8 +11,7 @@ from tritonpipe.cli.terminal import err, print_json, printable, say, with_progre
 from tritonpipe.cli.terminal import out as stdout
 from tritonpipe.errors import needs_extra
 from tritonpipe.tasks.task import DETECTOR
-from tritonpipe.video.job import VideoJob
-from tritonpipe.video.summary import Summary
+from tritonpipe.video.job import Summary, VideoJob
 
 
 def command(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tritonpipe.console.target import Home, Target, is_loopback
+from tritonpipe.console.target import HomeServer, Target, is_loopback
 from tritonpipe.errors import needs_extra
 
 __all__ = ["open_console"]
@@ -21,8 +21,8 @@ def open_console(
     port: int = DEFAULT_PORT,
     api_key: str | None = None,
 ) -> Iterator[str]:
-    """Serve the page from a thread, and give its URL. Port 0 takes any free one."""
-    home = Home(Target.at(url, metrics_url, api_key), locked=not is_loopback(host))
+    """Serve the page from a thread, and yield its URL. Port 0 picks any free port."""
+    home = HomeServer(Target.at(url, metrics_url, api_key), locked=not is_loopback(host))
     with needs_extra("console"):
         from tritonpipe.console.hosting import hosted
     with hosted(home, host, port) as page:

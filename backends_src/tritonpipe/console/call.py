@@ -1,4 +1,4 @@
-"""One inference request: its bodies, and its answer."""
+"""Encodes one inference request, as JSON or binary, sends it and decodes the reply."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from tritonclient import http
 
 from tritonpipe.client.transport import Json
 from tritonpipe.console.fields import Kind
-from tritonpipe.console.http import post_inference, understanding
+from tritonpipe.console.http import expect_kserve, post_inference
 from tritonpipe.console.inputs import Input
 from tritonpipe.console.model import ServedModel
 from tritonpipe.console.target import Target
@@ -16,7 +16,7 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput
 
 HALF_TYPES = ("FP16", "BF16")
-"""Triton won't put these in JSON."""
+"""The types that Triton refuses to put in JSON."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Call:
+class InferenceCall:
     target: Target
     model: ServedModel
     inputs: tuple[Input, ...]
@@ -37,7 +37,7 @@ class Call:
     def send(self) -> Answer:
         body, json_length = self.body(binary_reply=self.binary)
         reply = post_inference(self.target, self.model.route, body, json_length).checked()
-        with understanding(self.target):
+        with expect_kserve(self.target):
             json.loads(reply.body[: reply.json_length])  # tritonclient's own error is untyped.
             result = http.InferenceServerClient.parse_response_body(
                 reply.body, header_length=reply.json_length
@@ -46,7 +46,7 @@ class Call:
             return Answer({name: result.as_numpy(name) for name in names}, reply.seconds)
 
     def document(self) -> Json:
-        """The request as JSON alone."""
+        """The request as pure JSON, with no binary tensors."""
         inputs = [
             {
                 "name": given.tensor.name,

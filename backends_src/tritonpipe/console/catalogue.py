@@ -1,10 +1,10 @@
-"""What a server is, and which models it has."""
+"""Reads a server's name, its extensions and its list of models."""
 
 import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tritonpipe.console.http import ask, ask_json, understanding
+from tritonpipe.console.http import expect_kserve, request, request_json
 from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError, Unavailable
 
@@ -24,7 +24,7 @@ class Catalogue:
     listings: tuple[Listing, ...] = ()
 
     def models(self) -> dict[str, bool]:
-        """Whether any version is ready, by name."""
+        """Maps each model's name to whether any of its versions is ready."""
         ready = {listing.name for listing in self.listings if listing.ready}
         return {name: name in ready for name in sorted({item.name for item in self.listings})}
 
@@ -35,26 +35,26 @@ class Catalogue:
 
 def read_catalogue(target: Target) -> Catalogue:
     try:
-        server = ask_json(target, "/v2")
+        server = request_json(target, "/v2")
     except Unavailable:
         raise
     except ServerError as error:
         raise ServerError(f"{target.url} gave no KServe v2 metadata: {error}") from None
-    with understanding(target):
+    with expect_kserve(target):
         name = f"{server['name']} {server.get('version', '')}".strip()
         binary = "binary_tensor_data" in (server.get("extensions") or ())
     return Catalogue(name, binary, _listings(target))
 
 
 def _listings(target: Target) -> tuple[Listing, ...]:
-    with suppress(ServerError), understanding(target):
-        index = json.loads(ask(target, "/v2/repository/index", b"{}").checked().body)
+    with suppress(ServerError), expect_kserve(target):
+        index = json.loads(request(target, "/v2/repository/index", b"{}").checked().body)
         return tuple(
             Listing(str(item["name"]), str(item.get("version") or ""), item.get("state") == "READY")
             for item in index
         )
-    # The index is often restricted. Statistics are kept for the models that are ready.
-    with suppress(ServerError), understanding(target):
-        statistics = ask_json(target, "/v2/models/stats")["model_stats"]
+    # The index is often restricted. Fall back to statistics, which list the models that are ready.
+    with suppress(ServerError), expect_kserve(target):
+        statistics = request_json(target, "/v2/models/stats")["model_stats"]
         return tuple(Listing(str(item["name"]), str(item["version"]), True) for item in statistics)
     return ()

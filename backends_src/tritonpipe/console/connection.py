@@ -1,4 +1,4 @@
-"""What one browser tab is connected to. Refreshing it follows a server that comes and goes."""
+"""The server and model that one browser tab has chosen. Refreshing it survives a restart."""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
 from tritonpipe.client.transport import Json
 from tritonpipe.console.catalogue import Catalogue, read_catalogue
-from tritonpipe.console.http import ask, ask_json
+from tritonpipe.console.http import request, request_json
 from tritonpipe.console.model import ServedModel, describe
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Target, model_route
@@ -14,26 +14,26 @@ from tritonpipe.errors import TritonpipeError
 
 
 @dataclass(frozen=True)
-class Connection:
+class ConnectionState:
     target: Target
     name: str = ""
     version: str = ""
     catalogue: Catalogue = field(default_factory=Catalogue)
     metadata: Json = field(default_factory=dict)
     model: ServedModel | None = None
-    """It outlasts the server, so that a form keeps what was typed into it."""
+    """Kept while the server is down, so that a form keeps what was typed into it."""
     status: Status = field(default_factory=lambda: Status("Connecting…"))
 
-    def choose(self, name: str, version: str) -> "Connection":
-        return Connection(self.target, name, version, self.catalogue).refreshed()
+    def choose(self, name: str, version: str) -> "ConnectionState":
+        return ConnectionState(self.target, name, version, self.catalogue).refreshed()
 
-    def move(self, target: Target) -> "Connection":
-        """To another server, with the same model unless its list lacks that."""
+    def move(self, target: Target) -> "ConnectionState":
+        """Switch to another server, and keep the chosen model unless its list lacks that one."""
         moved = replace(self, target=target, metadata={}).refreshed()
         listed = moved.catalogue.models()
         return moved.choose("", "") if listed and moved.name not in listed else moved
 
-    def refreshed(self) -> "Connection":
+    def refreshed(self) -> "ConnectionState":
         start = time.perf_counter()
         try:
             catalogue = read_catalogue(self.target)
@@ -42,7 +42,11 @@ class Connection:
             return replace(self, catalogue=gone, metadata={}, status=Status.failure(error))
         now = replace(self, catalogue=catalogue, name=self.name or _first_choice(catalogue))
         try:
-            return now._described(start) if now.name else now._saying("Type a model's name.", start)
+            return (
+                now._with_model(start)
+                if now.name
+                else now._with_status("Type a model's name.", start)
+            )
         except TritonpipeError as error:
             return replace(now, metadata={}, status=Status.failure(error))
 
@@ -51,22 +55,22 @@ class Connection:
         known = stated | self.catalogue.versions(self.name)
         return dict(sorted(known.items(), key=lambda item: (len(item[0]), item[0])))
 
-    def _described(self, start: float) -> "Connection":
+    def _with_model(self, start: float) -> "ConnectionState":
         route = model_route(self.name, self.version)
-        metadata = ask_json(self.target, route)
+        metadata = request_json(self.target, route)
         model = self.model
         if metadata != self.metadata:
             model = describe(self.target, self.name, self.version, metadata)
-        ready = ask(self.target, f"{route}/ready").status == 200
+        ready = request(self.target, f"{route}/ready").status == 200
         now = replace(self, metadata=metadata, model=model)
-        return now._saying(f"{self.name} is {'ready' if ready else 'not ready'}.", start)
+        return now._with_status(f"{self.name} is {'ready' if ready else 'not ready'}.", start)
 
-    def _saying(self, of_model: str, start: float) -> "Connection":
+    def _with_status(self, model_status: str, start: float) -> "ConnectionState":
         models = self.catalogue.models()
         listed = (
             f"{sum(models.values())} of {len(models)} models ready" if models else "no model list"
         )
-        text = f"{self.catalogue.server} at {self.target.url}, {listed}. {of_model}"
+        text = f"{self.catalogue.server} at {self.target.url}, {listed}. {model_status}"
         return replace(self, status=Status.done(time.perf_counter() - start, text))
 
 

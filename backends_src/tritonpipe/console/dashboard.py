@@ -1,4 +1,4 @@
-"""Draws a reading of the metrics."""
+"""Draws one sample of the metrics as HTML."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,9 +16,9 @@ _COLUMNS = (
 
 
 def draw_dashboard(
-    reading: MetricsSample, rates: Mapping[Key, float], model: ServedModel | None
+    sample: MetricsSample, rates: Mapping[Key, float], model: ServedModel | None
 ) -> Html:
-    rows = (_row(key, counts, rates.get(key)) for key, counts in reading.models.items())
+    rows = (_row(key, counts, rates.get(key)) for key, counts in sample.models.items())
     models = tag(
         "section",
         tag("h3", "Models"),
@@ -26,9 +26,9 @@ def draw_dashboard(
         note("Batch size and times are means since the model was loaded."),
         class_="models",
     )
-    gauges = joined(gauge for device in reading.devices for gauge in _gauges(device))
+    gauges = joined(gauge for device in sample.devices for gauge in _gauges(device))
     machine = tag("section", tag("h3", "Machine"), gauges or note("The server reports nothing."))
-    return joined([tag("div", _stages(reading, model), machine, class_="beside"), models])
+    return joined([tag("div", _stages(sample, model), machine, class_="beside"), models])
 
 
 def _row(key: Key, counts: Counts, rate: float | None) -> list[str]:
@@ -38,14 +38,14 @@ def _row(key: Key, counts: Counts, rate: float | None) -> list[str]:
     return [*key, f"{counts.successes:,.0f}", f"{counts.failures:,.0f}", *means, *times]
 
 
-def _stages(reading: MetricsSample, model: ServedModel | None) -> Html:
+def _stages(sample: MetricsSample, model: ServedModel | None) -> Html:
     if not (model and model.stages):
         hint = note("Choose an ensemble as the model, to see its stages here.")
         return tag("section", tag("h3", "Where the time goes"), hint)
     times = {
         name: (counts.queue_seconds or 0, counts.compute_seconds or 0)
         for name in model.stages
-        for counts in [reading.of(name)]
+        for counts in [sample.of(name)]
     }
     total = sum(map(sum, times.values()))
     parts = [note("No request has been through it yet.")]

@@ -1,18 +1,18 @@
-"""One form's life: from what it holds to a request, and from the answer to what is shown."""
+"""The state of one model's form: builds the request, sends it, and draws the answer."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tritonpipe.console.call import Call
-from tritonpipe.console.connection import Connection
+from tritonpipe.console.call import InferenceCall
+from tritonpipe.console.connection import ConnectionState
 from tritonpipe.console.fields import Entry, Kind
 from tritonpipe.console.inputs import inputs_from
 from tritonpipe.console.markup import Html
 from tritonpipe.console.model import ServedModel
+from tritonpipe.console.snippets import FileStore
 from tritonpipe.console.snippets.curl import curl_snippet
-from tritonpipe.console.snippets.file_store import FileStore
 from tritonpipe.console.snippets.python import python_snippet
 from tritonpipe.console.status import Status
 from tritonpipe.console.views import AUTO, draw
@@ -22,31 +22,31 @@ from tritonpipe.errors import TritonpipeError
 from tritonpipe.vision.coco import COCO80, COCO91
 
 CLASS_NAMES = {"none": (), "COCO, 80 classes": COCO80, "COCO, 91 ids": COCO91}
-_USUAL_THRESHOLD = 0.5
+_DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
 class Controls:
-    """What the page offers beside the inputs."""
+    """The form's settings other than the model's inputs."""
 
     view: str = AUTO
     score_threshold: float = 0
-    iou_threshold: float = _USUAL_THRESHOLD
+    iou_threshold: float = _DEFAULT_THRESHOLD
     classes: Sequence[str] = ()
     names: str = "none"
     """A key of `CLASS_NAMES`, or names with commas."""
 
 
 class FormState:
-    def __init__(self, model: ServedModel, shelf: FileStore) -> None:
+    def __init__(self, model: ServedModel, file_store: FileStore) -> None:
         self.model = model
         self.start = _starting_controls(model)
         self.status = Status("Fill in the form and run it, or load an example.")
         self.curl = self.python = ""
         self.scene: Scene | None = None
         self.labels: set[str] = set()
-        """Those of the boxes seen so far, for the class filter to offer."""
-        self._shelf = shelf
+        """The labels of the boxes seen so far, which the class filter offers."""
+        self._shelf = file_store
         self._moved: set[str] = set()
         self._sent: dict[str, str] | None = None
         """The parameters of the last run."""
@@ -55,12 +55,14 @@ class FormState:
         """Whether these controls ask the server for something other than the last run did."""
         return self._sent is not None and self._sent != self._parameters(controls)
 
-    def run(self, connection: Connection, entries: Sequence[Entry], controls: Controls) -> None:
+    def run(
+        self, connection: ConnectionState, entries: Sequence[Entry], controls: Controls
+    ) -> None:
         self.scene, self.curl, self.python = None, "", ""
         self._sent = parameters = self._parameters(controls)
         try:
             inputs = inputs_from(self.model.inputs, entries)
-            call = Call(
+            call = InferenceCall(
                 connection.target,
                 self.model,
                 inputs,
@@ -81,14 +83,14 @@ class FormState:
         self.status = Status.done(answer.seconds)
 
     def drawing(self, controls: Controls) -> Html:
-        """The last answer. Another view of it takes no new request."""
+        """Draw the last answer. Changing the view needs no new request."""
         if self.scene is None:
             return Html()
         names = CLASS_NAMES.get(controls.names)
         if names is None:
             names = tuple(name.strip() for name in re.split(r"[,\n]", controls.names))
         scene = replace(self.scene, names=names)
-        if not self.model.our_detector:  # It takes no parameters, so its boxes are filtered here.
+        if not self.model.our_detector:  # Other detectors take no parameters, so filter here.
             scene = replace(scene, score_threshold=controls.score_threshold)
         if "classes" not in self._parameters(controls):
             scene = replace(scene, classes=controls.classes)
@@ -97,7 +99,7 @@ class FormState:
         return draw(scene, controls.view)
 
     def _parameters(self, controls: Controls) -> dict[str, str]:
-        """A slider that was never moved sends nothing, which keeps thresholds by class in force."""
+        """The request's parameters. An unmoved slider sends none, to keep per-class thresholds."""
         if not self.model.our_detector:
             return {}
         sliders = ("score_threshold", "iou_threshold")
@@ -110,7 +112,7 @@ class FormState:
 
 
 def _starting_controls(model: ServedModel) -> Controls:
-    start = Controls(score_threshold=_USUAL_THRESHOLD if model.our_detector else 0)
+    start = Controls(score_threshold=_DEFAULT_THRESHOLD if model.our_detector else 0)
     if model.score_threshold is not None:
         start = replace(start, score_threshold=model.score_threshold)
     if model.iou_threshold is not None:

@@ -1,4 +1,4 @@
-"""Stands in front of Gradio, so that neither the page nor the console reaches other hosts."""
+"""ASGI middleware in front of Gradio, which keeps the page and the console from other hosts."""
 
 import json
 import re
@@ -17,10 +17,12 @@ _ROUTES = re.compile(
     r"|/gradio_api/(app_id|info|cancel|upload|upload_progress|queue/(join|data)|heartbeat/\w+)/?"
     r"|/gradio_api/file=(/|[A-Za-z]:).*"
 )
-_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'"
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'"
+)
 
 
-class Guard:
+class HostGuard:
     def __init__(self, app: ASGIApp, loopback: bool) -> None:
         self._app = app
         self._loopback = loopback
@@ -33,7 +35,11 @@ class Guard:
         if not refusal and scope["path"].startswith("/gradio_api/queue/join"):
             body = await Request(scope, receive).body()
             unread.append({"type": "http.request", "body": body})
-            refusal = "the console takes uploads, and fetches no URL" if _links(body) else None
+            refusal = (
+                "the console takes uploads, and fetches no URL"
+                if _names_file_by_url(body)
+                else None
+            )
         if refusal:
             return await PlainTextResponse(refusal, 403)(scope, receive, send)
 
@@ -42,7 +48,9 @@ class Guard:
 
         async def with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Content-Security-Policy", _POLICY)
+                MutableHeaders(scope=message).append(
+                    "Content-Security-Policy", _CONTENT_SECURITY_POLICY
+                )
             await send(message)
 
         await self._app(scope, replay, with_policy)
@@ -50,7 +58,8 @@ class Guard:
     def _refusal(self, scope: Scope) -> str | None:
         if not _ROUTES.fullmatch(scope["path"]):
             return "the console has no such page"
-        # Any web site can point its own name at 127.0.0.1, or have a browser post here.
+        # Check Host and Origin against DNS rebinding and cross-site posts: any web site can point
+        # its own name at 127.0.0.1, or have a browser post here.
         headers = Headers(scope=scope)
         sources = [f"//{headers.get('host', '')}", *headers.getlist("origin")]
         if self._loopback and not all(map(_names_loopback, sources)):
@@ -65,7 +74,7 @@ def _names_loopback(url: str) -> bool:
         return False
 
 
-def _links(body: bytes) -> bool:
+def _names_file_by_url(body: bytes) -> bool:
     """Whether an event names a file by URL, which Gradio would download."""
     paths: list[object] = []
     try:

@@ -1,6 +1,7 @@
 """Serves the page from a thread.
 
-`Blocks.launch` is not used: it obeys variables that make a public link, and can't take port 0.
+`Blocks.launch` is not used: environment variables can make it open a public link, and it can't
+take port 0.
 """
 
 import errno
@@ -18,10 +19,10 @@ import uvicorn
 from fastapi import FastAPI
 
 from tritonpipe.console.fields import example_photos
-from tritonpipe.console.host_guard import Guard
+from tritonpipe.console.host_guard import HostGuard
 from tritonpipe.console.page import STYLE, THEME, build_page
-from tritonpipe.console.snippets.file_store import FileStore
-from tritonpipe.console.target import Home
+from tritonpipe.console.snippets import FileStore
+from tritonpipe.console.target import HomeServer
 from tritonpipe.errors import ServerError
 
 _MOST_UPLOAD_BYTES = 128 * 2**20
@@ -29,16 +30,16 @@ _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @contextmanager
-def hosted(home: Home, host: str, port: int) -> Iterator[str]:
-    # Or else Gradio sums up its last 10,000 events after each one, and the page polls.
+def hosted(home: HomeServer, host: str, port: int) -> Iterator[str]:
+    # Otherwise Gradio summarises its last 10,000 events after each one, and the page polls often.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(sys.maxsize))
     with (
         _listen(host.strip("[]"), port) as listener,
         tempfile.TemporaryDirectory(prefix="tritonpipe-console-") as folder,
     ):
         page = build_page(home, FileStore(Path(folder)))
-        app = Guard(_application(page), loopback=not home.locked)
-        # Its log is not ours to set up, and an open tab's stream is cut short at the end.
+        app = HostGuard(_application(page), loopback=not home.locked)
+        # Leave the process's logging alone, and at shutdown cut an open tab's event stream short.
         config = uvicorn.Config(
             app, log_config=None, log_level="critical", ws="none", timeout_graceful_shutdown=1
         )

@@ -1,4 +1,4 @@
-"""HTTP to one server. The typed client can't serve: it knows no versions and no raw bodies."""
+"""The console's HTTP calls. `Client` won't do: it has no model versions and no raw bodies."""
 
 import json
 import struct
@@ -14,8 +14,8 @@ from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError, Unavailable, gist
 
 JSON_LENGTH = "Inference-Header-Content-Length"
-_QUICK = urllib3.Timeout(connect=3, read=10)
-_PATIENT = urllib3.Timeout(connect=3, read=600)
+_SHORT_TIMEOUT = urllib3.Timeout(connect=3, read=10)
+_INFERENCE_TIMEOUT = urllib3.Timeout(connect=3, read=600)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class HttpReply:
     seconds: float
 
     def checked(self) -> "HttpReply":
-        """This reply, or else the server's own error."""
+        """Returns this reply if it is HTTP 200, and otherwise raises the server's error."""
         if self.status == 200:
             return self
         try:
@@ -37,21 +37,21 @@ class HttpReply:
         raise ServerError(f"{message[:2000] or 'the server gave no reason'} (HTTP {self.status})")
 
 
-def ask(target: Target, route: str, body: bytes | None = None) -> HttpReply:
-    """A request that a healthy server answers at once."""
-    return _exchange(target, target.url + route, body, target.headers, _QUICK)
+def request(target: Target, route: str, body: bytes | None = None) -> HttpReply:
+    """Send a request with a short timeout, for routes that a healthy server answers at once."""
+    return _exchange(target, target.url + route, body, target.headers, _SHORT_TIMEOUT)
 
 
-def ask_json(target: Target, route: str) -> Json:
-    with understanding(target):
-        return dict(json.loads(ask(target, route).checked().body))
+def request_json(target: Target, route: str) -> Json:
+    with expect_kserve(target):
+        return dict(json.loads(request(target, route).checked().body))
 
 
 def post_inference(
     target: Target, route: str, body: bytes, json_length: int | None = None
 ) -> HttpReply:
     headers = target.headers | body_headers(json_length)
-    return _exchange(target, f"{target.url}{route}/infer", body, headers, _PATIENT)
+    return _exchange(target, f"{target.url}{route}/infer", body, headers, _INFERENCE_TIMEOUT)
 
 
 def body_headers(json_length: int | None) -> dict[str, str]:
@@ -61,12 +61,12 @@ def body_headers(json_length: int | None) -> dict[str, str]:
 
 
 def scrape(target: Target) -> HttpReply:
-    return _exchange(target, target.metrics_url, None, {}, _QUICK)
+    return _exchange(target, target.metrics_url, None, {}, _SHORT_TIMEOUT)
 
 
 @contextmanager
-def understanding(target: Target) -> Iterator[None]:
-    """Blame the server if what it sent can't be read inside."""
+def expect_kserve(target: Target) -> Iterator[None]:
+    """Turn an error in parsing a reply into "this is not a KServe v2 server"."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, struct.error):

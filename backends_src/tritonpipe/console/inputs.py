@@ -1,4 +1,4 @@
-"""A form's entries to the tensors of a request."""
+"""Converts a form's entries to the tensors of a request."""
 
 import base64
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Input:
     """RGB [H,W,3] at the size that the model gets, where the console does the decoding."""
 
     def picture(self) -> Array | None:
-        """What the model was shown, if that was a picture."""
+        """The pixels of this input, if it is a picture."""
         if self.pixels is not None or not (self.entry.kind.is_picture and self.entry.file):
             return self.pixels
         try:

@@ -1,4 +1,4 @@
-"""JSON for people to read."""
+"""Formats JSON for display."""
 
 import json
 
@@ -6,7 +6,7 @@ _WIDTH = 88
 
 
 def pretty(value: object, indent: str = "") -> str:
-    """Indented, but with what is short, and any tensor's data, on one line."""
+    """Indented JSON, with short values and a tensor's data kept on one line."""
     line = json.dumps(value, ensure_ascii=False)
     inner = indent + "  "
     if len(indent + line) <= _WIDTH:

@@ -13,7 +13,7 @@ from tritonpipe.vision.drawing import colour
 
 
 class Html(str):
-    """Markup that is safe as it is."""
+    """A string that is already escaped HTML."""
 
 
 def joined(parts: Iterable[object]) -> Html:
@@ -21,9 +21,9 @@ def joined(parts: Iterable[object]) -> Html:
 
 
 def tag(name: str, *children: object, **attributes: object) -> Html:
-    """`class_` stands for `class`."""
-    spelt = "".join(f' {key.rstrip("_")}="{_text(value)}"' for key, value in attributes.items())
-    return Html(f"<{name}{spelt}>" + ("" if name == "img" else f"{joined(children)}</{name}>"))
+    """An HTML element. Pass `class_` for the `class` attribute."""
+    rendered = "".join(f' {key.rstrip("_")}="{_text(value)}"' for key, value in attributes.items())
+    return Html(f"<{name}{rendered}>" + ("" if name == "img" else f"{joined(children)}</{name}>"))
 
 
 def note(text: str) -> Html:
@@ -31,7 +31,7 @@ def note(text: str) -> Html:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
-    """A column whose name ends in `>` holds numbers."""
+    """An HTML table. A column whose name ends in `>` holds numbers, and is styled for them."""
     kinds = ["number" if name.endswith(">") else "words" for name in columns]
 
     def row(cell: str, values: Iterable[object]) -> Html:
@@ -43,13 +43,13 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
 
 
 def bar(name: object, value: str, **fractions: float) -> Html:
-    """A named bar, with one part for each fraction of its length. A part's name is its class."""
+    """A labelled bar, with one segment for each fraction. A fraction's keyword is its CSS class."""
     parts = (
         tag("span", class_=part, style=f"width:{min(max(fraction, 0), 1):.2%}")
         for part, fraction in fractions.items()
     )
-    words = tag("div", tag("span", name), tag("span", value, class_="number"), class_="caption")
-    return tag("div", words, tag("div", *parts, class_="track"), class_="bar")
+    caption = tag("div", tag("span", name), tag("span", value, class_="number"), class_="caption")
+    return tag("div", caption, tag("div", *parts, class_="track"), class_="bar")
 
 
 def tint(class_id: int) -> str:
@@ -62,7 +62,7 @@ def swatch(class_id: int) -> Html:
 
 
 def picture(pixels: Array, description: str) -> Html:
-    """RGB pixels [H,W,3], carried in the page itself."""
+    """An `img` element with RGB pixels [H,W,3] inlined as a data URL."""
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=90, subsampling=0)
     source = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

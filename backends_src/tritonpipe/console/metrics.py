@@ -49,7 +49,7 @@ class Counts:
 
     @property
     def queue_seconds(self) -> float | None:
-        """For one request, on average."""
+        """The mean time that a request waited in the queue."""
         return self.queue_us / self.successes / 1e6 if self.successes else None
 
     @property
@@ -61,7 +61,7 @@ class Counts:
 class Device:
     name: str
     busy: float | None
-    """From 0 to 1."""
+    """Utilisation, from 0 to 1."""
     used_bytes: float | None
     total_bytes: float | None
 
@@ -72,7 +72,7 @@ class MetricsSample:
     devices: tuple[Device, ...]
 
     def of(self, name: str) -> Counts:
-        """All of a model's versions together."""
+        """A model's counts, summed over its versions."""
         total: Counter[str] = Counter()
         for (model, _), counts in self.models.items():
             if model == name:
@@ -85,7 +85,7 @@ def parse(text: str) -> MetricsSample:
     cpu: dict[str, float] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
     for name, labels, value in _samples(text):
-        if name in _COUNTERS and "model" in labels:  # Split further by GPU, or by reason.
+        if name in _COUNTERS and "model" in labels:  # Summed over GPUs and failure reasons.
             models[labels["model"], labels.get("version", "")][_COUNTERS[name]] += value
         elif name.startswith("nv_cpu_"):
             cpu[name.removeprefix("nv_cpu_")] = value
@@ -101,42 +101,42 @@ def parse(text: str) -> MetricsSample:
 
 
 def read_metrics(target: Target) -> tuple[MetricsSample, float]:
-    """With the seconds that the request took."""
+    """Scrape the server's metrics. Returns them, and the seconds that the scrape took."""
     reply = scrape(target)
     try:
-        reading = parse(reply.body.decode() if reply.status == 200 else "")
+        sample = parse(reply.body.decode() if reply.status == 200 else "")
     except (ValueError, LookupError):
-        reading = MetricsSample({}, ())
-    if not (reading.models or reading.devices):
+        sample = MetricsSample({}, ())
+    if not (sample.models or sample.devices):
         raise ServerError(f"{target.metrics_url} gave no Triton metrics (HTTP {reply.status})")
-    return reading, reply.seconds
+    return sample, reply.seconds
 
 
 class Rates:
-    """Requests a second, over the last few seconds of readings."""
+    """Each model's requests per second, over the last few seconds of samples."""
 
     def __init__(self) -> None:
-        self._readings: deque[tuple[float, MetricsSample]] = deque()
+        self._history: deque[tuple[float, MetricsSample]] = deque()
 
-    def add(self, reading: MetricsSample, now: float | None = None) -> dict[Key, float]:
-        """A model has no rate at first sight, nor just after its counters start over."""
+    def add(self, sample: MetricsSample, now: float | None = None) -> dict[Key, float]:
+        """Returns the rates. A model has none in its first sample, or after its counters reset."""
         now = time.monotonic() if now is None else now
-        while self._readings and now - self._readings[0][0] > _RATE_SECONDS:
-            self._readings.popleft()
+        while self._history and now - self._history[0][0] > _RATE_SECONDS:
+            self._history.popleft()
         rates = {}
-        for key, counts in reading.models.items():
+        for key, counts in sample.models.items():
             later = counts.requests
-            for then, earlier in reversed(self._readings):
+            for then, earlier in reversed(self._history):
                 if key not in earlier.models or earlier.models[key].requests > later:
                     break
                 later = earlier.models[key].requests
                 rates[key] = (counts.requests - later) / max(now - then, 1e-3)
-        self._readings.append((now, reading))
+        self._history.append((now, sample))
         return rates
 
 
 def _samples(text: str) -> Iterable[tuple[str, dict[str, str], float]]:
-    # A family keeps Triton's name, where the parser gives a counter's samples a `_total`.
+    # Use the family's name, which is Triton's: the parser adds `_total` to a counter's samples.
     for family in text_string_to_metric_families(text):
         for sample in family.samples:
             if math.isfinite(sample.value):

@@ -1,11 +1,11 @@
-"""A model as the page needs to know it: from its metadata, and its config where that is open."""
+"""What the console knows of a served model, from its metadata and, if readable, its config."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.http import ask_json, understanding
+from tritonpipe.console.http import expect_kserve, request_json
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
@@ -16,17 +16,17 @@ from tritonpipe.errors import ServerError
 class ServedModel:
     name: str
     inputs: tuple[Tensor, ...]
-    """Unlike elsewhere, their dims include the batch."""
+    """Unlike elsewhere in the package, these dims include the batch dimension."""
     outputs: tuple[Tensor, ...]
     version: str = ""
-    """Empty leaves the choice to the server."""
+    """An empty version lets the server choose."""
     stages: tuple[str, ...] = ()
     """An ensemble's models in order, with those of inner ensembles in their place."""
     score_threshold: float | None = None
-    """The pipeline's own, where a config states it."""
+    """The pipeline's configured threshold, if a config states it."""
     iou_threshold: float | None = None
     text_task: str = ""
-    """As one of our tokenizers states it."""
+    """The `task` setting of the pipeline's tokenizer stage, if it has one of ours."""
     bgr: bool = False
     """Whether the ensemble hands its pixels on as BGR."""
 
@@ -36,30 +36,30 @@ class ServedModel:
 
     @property
     def spare_inputs(self) -> tuple[Tensor, ...]:
-        """Those that an example leaves out: the optional ones, less the first if all are."""
+        """The inputs that an example omits: the optional ones, except the first if all are."""
         spare = tuple(tensor for tensor in self.inputs if tensor.optional)
         return spare[1:] if spare == self.inputs else spare
 
     @property
     def our_detector(self) -> bool:
-        """Such a model takes thresholds as request parameters, and pictures as base64."""
-        return self.score_threshold is not None or self._gives(t.DETECTIONS)
+        """Whether this is a tritonpipe detector, which takes threshold parameters and base64."""
+        return self.score_threshold is not None or self._has_output(t.DETECTIONS)
 
     @property
     def fastdeploy_detector(self) -> bool:
-        return self._gives(t.YOLOV5_RESULT) or self._gives(t.PPDET_RESULT)
+        return self._has_output(t.YOLOV5_RESULT) or self._has_output(t.PPDET_RESULT)
 
     @property
     def detector(self) -> bool:
         boxes = any("box" in output.name.lower() for output in self.outputs)
         return boxes or self.our_detector or self.fastdeploy_detector
 
-    def _gives(self, tensor: Tensor) -> bool:
+    def _has_output(self, tensor: Tensor) -> bool:
         return any(output.name == tensor.name for output in self.outputs)
 
 
 def describe(target: Target, name: str, version: str, metadata: Json) -> ServedModel:
-    with understanding(target):
+    with expect_kserve(target):
         config = _config(target, name, version)
         optional = {item["name"] for item in config.get("input", ()) if item.get("optional")}
         inputs, outputs = (
@@ -92,8 +92,8 @@ def describe(target: Target, name: str, version: str, metadata: Json) -> ServedM
 
 
 def _config(target: Target, name: str, version: str = "") -> Json:
-    with suppress(ServerError):  # The route is Triton's own, and may be restricted.
-        return ask_json(target, f"{model_route(name, version)}/config")
+    with suppress(ServerError):  # The config route is a Triton extension, and may be restricted.
+        return request_json(target, f"{model_route(name, version)}/config")
     return {}
 
 
@@ -101,11 +101,11 @@ def _steps(config: Json) -> list[Json]:
     return list(config.get("ensemble_scheduling", {}).get("step", ()))
 
 
-def _stages(target: Target, config: Json, above: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
+def _stages(target: Target, config: Json, ancestors: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
     for step in _steps(config):
-        if (name := step["model_name"]) not in above:
+        if (name := step["model_name"]) not in ancestors:
             inner = _config(target, name)
-            yield from list(_stages(target, inner, (*above, name))) or [(name, inner)]
+            yield from list(_stages(target, inner, (*ancestors, name))) or [(name, inner)]
 
 
 def _settings(config: Json) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A request's JSON body, edited by hand."""
+"""Builds a starting JSON body for the Raw request tab, and sends the edited one."""
 
 import base64
 import io
@@ -20,7 +20,7 @@ from tritonpipe.errors import TritonpipeError
 
 _MOST_NUMBERS = 1_300_000  # A 640 by 640 picture. More than that stalls the editor.
 _MOST_SHOWN = 500_000
-_FREE_SIDE = 32
+_DYNAMIC_SIDE = 32
 _THUMBNAIL = (128, 128)
 
 
@@ -31,7 +31,7 @@ def starting_body(model: ServedModel) -> str:
 
 
 def send_raw(target: Target, name: str, version: str, body: str) -> tuple[str, Status]:
-    """The reply's text. The body goes as it is, so that the server is the one to judge it."""
+    """Send `body` unchecked, so that the server validates it. Returns the reply and a status."""
     text = ""
     try:
         reply = post_inference(target, model_route(name, version), body.encode(errors="replace"))
@@ -48,7 +48,7 @@ def _input(tensor: Tensor, model: ServedModel) -> Json:
     kind = kinds_of(tensor, model, binary=False)[0]
     shape = tuple(map(abs, tensor.dims))
     if layout := tensor.datatype != "BYTES" and layout_of(tensor.dims):
-        sides = (side if side > 0 else _FREE_SIDE for side in (layout.height, layout.width))
+        sides = (side if side > 0 else _DYNAMIC_SIDE for side in (layout.height, layout.width))
         shape = layout.shape(len(shape), *sides)
     count = math.prod(shape)
     data: list[object]

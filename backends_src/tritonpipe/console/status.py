@@ -1,4 +1,4 @@
-"""The plain line that ends every action."""
+"""The status line that shows the progress, result or error of each action."""
 
 from dataclasses import dataclass, field
 from typing import Self

@@ -1,4 +1,4 @@
-"""Which server the page talks to, and which it may."""
+"""The address of the server that the console talks to, and which servers it is allowed to."""
 
 import ipaddress
 import re
@@ -18,7 +18,7 @@ _USUAL_METRICS_PORT = 8002
 @dataclass(frozen=True)
 class Target:
     url: str
-    """With a scheme and a port, and no slash at the end."""
+    """Has a scheme and a port, and no trailing slash."""
     metrics_url: str
     api_key: str | None = field(default=None, repr=False)
 
@@ -30,7 +30,7 @@ class Target:
 
     @property
     def address(self) -> str:
-        """The URL as a person types it, less the port."""
+        """The URL as a user would type it, without the port."""
         return _join(urlsplit(self.url), None).removeprefix("http://")
 
     @property
@@ -47,12 +47,15 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Home:
+class HomeServer:
     """The server that the console was started with."""
 
     target: Target
     locked: bool
-    """Others can open the page, so it must not be their way into this machine's network."""
+    """Whether the page talks only to `target`.
+
+    Set when other machines can open the page, so that it is no proxy into this machine's network.
+    """
 
     def resolve(self, address: str, http_port: object, metrics_port: object) -> Target:
         """The server that the page's fields name. A port in the address wins over the field."""
@@ -69,14 +72,14 @@ class Home:
 
 
 def metrics_url_beside(url: str, port: int | None = None) -> str:
-    """By default two ports above the HTTP one, as Triton's 8002 is above its 8000."""
+    """The metrics URL on `url`'s host. Its default port is HTTP's plus 2, as 8002 is to 8000."""
     parts = _split(url)
     usual = parts.port + 2 if parts.port and parts.port < 65534 else _USUAL_METRICS_PORT
     return _join(parts._replace(path="/metrics"), port or usual)
 
 
 def model_route(name: str, version: str) -> str:
-    """An empty version leaves the choice to the server."""
+    """A model's URL path. An empty version lets the server choose."""
     if not name:
         raise InvalidInput("choose a model")
     if {name, version} & {".", ".."}:

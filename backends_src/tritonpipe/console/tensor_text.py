@@ -1,4 +1,4 @@
-"""Typed text to a tensor of the shape that a model declares."""
+"""Parses text that a user typed into a tensor of the shape that a model declares."""
 
 import json
 import math
@@ -22,14 +22,14 @@ def element_type(tensor: Tensor) -> np.dtype[np.generic]:
 
 
 def texts(tensor: Tensor, text: str) -> Array:
-    """One element, or one a line where the shape needs several."""
+    """A BYTES tensor: the whole text, or one element per line if the shape needs several."""
     several = math.prod(map(abs, tensor.dims)) > 1
     items = text.splitlines() if several else [text]
-    return _fitted(np.array(items, dtype=object), tensor.dims, "lines")
+    return _reshaped(np.array(items, dtype=object), tensor.dims, "lines")
 
 
 def numbers(tensor: Tensor, text: str) -> Array:
-    """From nested JSON lists, from a flat row of numbers, or from one that fills the tensor."""
+    """A numeric tensor from nested JSON lists, a flat row of numbers, or one number to fill it."""
     values = np.array(_parsed(text), dtype=object)
     if not text.strip():
         raise InvalidInput("type some numbers")
@@ -43,7 +43,7 @@ def numbers(tensor: Tensor, text: str) -> Array:
         return array.reshape(shape)
     if array.size == 1 and (count := math.prod(map(abs, tensor.dims))) <= _MOST_FILLED:
         array = array.repeat(count)
-    return _fitted(array, tensor.dims, "numbers")
+    return _reshaped(array, tensor.dims, "numbers")
 
 
 def _parsed(text: str) -> object:
@@ -82,8 +82,8 @@ def _element(tensor: Tensor, value: object) -> int | float:
     return value
 
 
-def _fitted(flat: Array, dims: tuple[int, ...], noun: str) -> Array:
-    """The last free dimension takes what is left over; any others are 1."""
+def _reshaped(flat: Array, dims: tuple[int, ...], noun: str) -> Array:
+    """Reshape to `dims`. The last dynamic dimension takes what is left over; any others are 1."""
     shape = list(map(abs, dims))
     fixed = math.prod(shape)
     if -1 in dims and fixed:

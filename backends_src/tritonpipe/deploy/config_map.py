@@ -7,7 +7,7 @@ from tritonpipe.deploy.plan import Manifest, Plan
 from tritonpipe.errors import ConfigError
 
 MOUNT_PATH = "/etc/tritonpipe"
-# One folder down, because Kubernetes keeps folders of its own at the top of the volume.
+# The repository is in a subfolder, as Kubernetes keeps folders of its own at the volume's top.
 _FOLDER = "model_repository"
 REPOSITORY_PATH = f"{MOUNT_PATH}/{_FOLDER}"
 _MOST_BYTES = 2**20
@@ -29,13 +29,13 @@ def volume_source(plan: Plan) -> Manifest:
 
 
 def _name(plan: Plan) -> str:
-    """A new name for new content: that rolls the pods, and leaves the old ones their files."""
+    """The name has a hash of the content, so a change rolls the pods, and old pods keep theirs."""
     digest = hashlib.sha256(repr(sorted(plan.files.items())).encode()).hexdigest()
-    return f"{plan.choices.name}-{digest[:10]}"
+    return f"{plan.options.name}-{digest[:10]}"
 
 
 def _keys(plan: Plan) -> dict[str, str]:
-    """A key can't hold a slash. Its number keeps paths apart that would then be the same."""
+    """A ConfigMap key for each path. Keys can't hold slashes, so a number keeps them unique."""
     return {
         path: f"{number:03}-{re.sub(r'[^A-Za-z0-9_.-]', '_', path)[-200:]}"
         for number, path in enumerate(sorted(plan.files))

@@ -1,13 +1,14 @@
-"""A Deployment with what goes around it, or a KServe InferenceService."""
+"""Builds and saves the manifests: a Deployment and its companions, or a KServe InferenceService."""
 
 import re
+from pathlib import Path
 
 import yaml
 
 from tritonpipe.deploy.config_map import config_map
 from tritonpipe.deploy.plan import Manifest, Plan
 from tritonpipe.deploy.pod import PORTS, STARTUP_SECONDS, pod_spec
-from tritonpipe.deploy.saving import HEADING
+from tritonpipe.errors import InvalidInput
 
 _CPU_PERCENT = 70
 _SCRAPE = {"prometheus.io/scrape": "true", "prometheus.io/port": str(PORTS["metrics"])}
@@ -16,15 +17,27 @@ _STOP_BEFORE_START = {
     "type": "RollingUpdate",
     "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1},
 }
+HEADING = "# Written by `tritonpipe deploy`.\n"
 
 
 def manifests(plan: Plan) -> list[Manifest]:
     kinds = (_deployment, _service, _disruption_budget, _autoscaler)
-    return [config_map(plan), *(k(plan) for k in ([_kserve] if plan.choices.kserve else kinds))]
+    return [config_map(plan), *(k(plan) for k in ([_kserve] if plan.options.kserve else kinds))]
 
 
 def to_yaml(documents: list[Manifest]) -> str:
     return HEADING + yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False)
+
+
+def save(text: str, out: Path, name: str) -> Path:
+    """Write to `out`, a file or a folder for `name`.yaml. Overwrites only our own manifests."""
+    path = out / f"{name}.yaml" if out.is_dir() or not out.suffix else out
+    earlier = path.read_bytes() if path.is_file() else b""
+    if earlier and HEADING.strip().encode() not in earlier:
+        raise InvalidInput(f"{path} is not from `tritonpipe deploy`; choose another --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    return path
 
 
 def _deployment(plan: Plan) -> Manifest:
@@ -60,9 +73,9 @@ def _autoscaler(plan: Plan) -> Manifest:
         "scaleTargetRef": {
             "apiVersion": "apps/v1",
             "kind": "Deployment",
-            "name": plan.choices.name,
+            "name": plan.options.name,
         },
-        "minReplicas": plan.choices.min_replicas,
+        "minReplicas": plan.options.min_replicas,
         "maxReplicas": plan.max_replicas,
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
     }
@@ -74,7 +87,7 @@ def _kserve(plan: Plan) -> Manifest:
     # KServe takes a custom container to speak its v1 protocol, unless this variable says otherwise.
     protocol = {"name": "PROTOCOL", "value": "v2"}
     predictor = {
-        "minReplicas": plan.choices.min_replicas,
+        "minReplicas": plan.options.min_replicas,
         "maxReplicas": plan.max_replicas,
         "scaleMetric": "cpu",
         "scaleTarget": _CPU_PERCENT,
@@ -84,16 +97,16 @@ def _kserve(plan: Plan) -> Manifest:
     found = plan.manifest(
         "serving.kserve.io/v1beta1", "InferenceService", spec={"predictor": predictor}
     )
-    # KServe's other mode, Knative, allows only a part of what a pod may say.
+    # KServe's other mode, Knative, allows only a subset of a pod's fields.
     mode = {"serving.kserve.io/deploymentMode": "Standard"}
     found["metadata"]["annotations"] = mode | _SCRAPE
-    if not plan.choices.public:  # Without this label, KServe adds a route from outside the cluster.
+    if not plan.options.public:  # Without this label, KServe adds a route from outside the cluster.
         found["metadata"]["labels"]["networking.kserve.io/visibility"] = "cluster-local"
     return found
 
 
 class _Dumper(yaml.SafeDumper):
-    """For people to read: files as blocks of text, and no anchors."""
+    """Writes readable YAML: multi-line strings as blocks, and no anchors."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
@@ -102,5 +115,5 @@ class _Dumper(yaml.SafeDumper):
         if "\n" in value:
             style = "|"
         elif tag.endswith(":str") and re.fullmatch(r"[yYnN]|[0-9][0-9a-fA-Fox._-]*", value):
-            style = '"'  # Kubernetes' reader takes more for a boolean or a number than PyYAML does.
+            style = '"'  # Kubernetes would read these as a boolean or a number.
         return super().represent_scalar(tag, value, style)

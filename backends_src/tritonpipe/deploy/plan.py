@@ -1,5 +1,6 @@
-"""What to deploy, and how large."""
+"""The options of `tritonpipe deploy`, and the plan that they make together with a spec."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -7,24 +8,25 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tritonpipe.contract.container_image import IMAGE_TAG
 from tritonpipe.contract.values import Count, matching
-from tritonpipe.deploy.weights import local_weights
 from tritonpipe.errors import ConfigError
+from tritonpipe.models.sources import is_local, models_root
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec import CombinedPipeline, Spec
+from tritonpipe.repository.user_files import portable
 
 Manifest = dict[str, Any]
 
 _LOWER = "lower-case letters, digits and `-`"
-# Short enough for the endings that we and KServe add.
+# Short enough to leave room for the suffixes that we and KServe add.
 Name = Annotated[
     str, matching(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", f"up to 40 {_LOWER}, from a letter")
 ]
 Namespace = Annotated[str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", _LOWER)]
-Existing = Annotated[str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", _LOWER)]
+ResourceName = Annotated[str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", _LOWER)]
 
 
-class Choices(BaseModel):
+class DeployOptions(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: Name = "tritonpipe"
@@ -35,9 +37,9 @@ class Choices(BaseModel):
     memory: Annotated[str, matching(r"[1-9][0-9]*(\.[0-9]+)?[MGT]i?", "a size like 8Gi")] = "8Gi"
     min_replicas: Count = 2
     max_replicas: Count | None = None
-    key_secret: Existing | None = None
-    hf_secret: Existing | None = None
-    models_claim: Existing | None = None
+    key_secret: ResourceName | None = None
+    hf_secret: ResourceName | None = None
+    models_claim: ResourceName | None = None
     kserve: bool = False
     public: bool = False
 
@@ -52,9 +54,9 @@ class Choices(BaseModel):
 
 @dataclass(frozen=True)
 class Plan:
-    """The choices, with what they leave open taken from the spec."""
+    """The options, with the unset ones worked out from the spec."""
 
-    choices: Choices
+    options: DeployOptions
     files: dict[str, bytes]
     """The model repository."""
     gpus: int
@@ -63,31 +65,31 @@ class Plan:
     models_claim: str | None
 
     @classmethod
-    def of(cls, spec: Spec, choices: Choices) -> Self:
+    def of(cls, spec: Spec, options: DeployOptions) -> Self:
         local = local_weights(spec)
         return cls(
-            choices,
-            render(spec, StagePlacement(choices.cpus, "cpu" if choices.gpus == 0 else None)),
-            _gpus(spec, choices.gpus),
-            choices.max_replicas or 2 * choices.min_replicas,
+            options,
+            render(spec, StagePlacement(options.cpus, "cpu" if options.gpus == 0 else None)),
+            _gpus(spec, options.gpus),
+            options.max_replicas or 2 * options.min_replicas,
             local,
-            choices.models_claim or (f"{choices.name}-models" if local else None),
+            options.models_claim or (f"{options.name}-models" if local else None),
         )
 
     @property
     def labels(self) -> dict[str, str]:
         prefix = "app.kubernetes.io"
-        return {f"{prefix}/name": "tritonpipe", f"{prefix}/instance": self.choices.name}
+        return {f"{prefix}/name": "tritonpipe", f"{prefix}/instance": self.options.name}
 
     def manifest(self, version: str, kind: str, name: str | None = None, **body: Any) -> Manifest:
-        where = {"namespace": self.choices.namespace} if self.choices.namespace else {}
-        metadata = {"name": name or self.choices.name, **where, "labels": self.labels}
+        where = {"namespace": self.options.namespace} if self.options.namespace else {}
+        metadata = {"name": name or self.options.name, **where, "labels": self.labels}
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
     def notes(self) -> list[str]:
-        """What the cluster must have besides the manifests, and what may surprise."""
+        """Notes for the user: what the cluster needs besides the manifests, and warnings."""
         notes = []
-        if self.choices.image == IMAGE_TAG:
+        if self.options.image == IMAGE_TAG:
             notes.append(f"The image is {IMAGE_TAG}; push it, and give its address as --image.")
         if self.local_weights:
             notes.append(
@@ -99,16 +101,27 @@ class Plan:
                 f"warning: {outside[0]} would lie outside the volume, so the pods won't start; "
                 "keep the weights in or below the spec's folder."
             )
-        if self.gpus and self.choices.min_replicas == 1:
+        if self.gpus and self.options.min_replicas == 1:
             notes.append(
                 "An update stops a pod to free its GPU, so with one pod it interrupts the service."
             )
-        if self.choices.public and not self.choices.key_secret:
+        if self.options.public and not self.options.key_secret:
             notes.append(
                 "warning: all who can reach the cluster's ingress can run inference; "
                 "give a --key-secret."
             )
         return notes
+
+
+def local_weights(spec: Spec) -> list[str]:
+    """Weights that a pod can't download, relative to the models' folder. They need not exist."""
+    root, names = models_root(default=spec.folder), set()
+    for pipeline in spec.pipelines.values():
+        if not isinstance(pipeline, CombinedPipeline) and is_local(pipeline.model, root):
+            names.add(pipeline.model)
+        if weights := getattr(pipeline, "weights", None):
+            names.add(weights)
+    return sorted({os.path.normpath(portable(name, spec.folder)) for name in names})
 
 
 def _gpus(spec: Spec, asked: int | None) -> int:

@@ -1,4 +1,4 @@
-"""One replica: our image, with its probes, resources and volumes."""
+"""The pod spec of one replica: our image, with its probes, resources and volumes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,9 +10,9 @@ from tritonpipe.deploy.plan import Manifest, Plan
 PORTS = {"http": 8000, "grpc": 8001, "metrics": 8002}
 _GPU = "nvidia.com/gpu"
 _DRAIN_SECONDS = 5
-"""For the Service to stop sending requests to a pod that is about to go."""
+"""Time for the Service to stop sending requests to a pod that is terminating."""
 STARTUP_SECONDS = 900
-"""For a new pod to download its weights and load them."""
+"""Time for a new pod to download its weights and load them."""
 
 
 def pod_spec(
@@ -30,7 +30,7 @@ def pod_spec(
     env = [*variables, *_secret_variables(plan)]
     container = {
         "name": container_name,
-        "image": plan.choices.image,
+        "image": plan.options.image,
         # No `command`: it would replace the image's entry point, which sets CUDA up.
         "args": container_image.serve_arguments(config_map.REPOSITORY_PATH),
         **({"env": env} if env else {}),
@@ -58,8 +58,8 @@ def pod_spec(
 
 def _secret_variables(plan: Plan) -> list[Manifest]:
     sources = {
-        API_KEY_VARIABLE: {"name": plan.choices.key_secret, "key": "api-key"},
-        container_image.HUB_TOKEN_VARIABLE: {"name": plan.choices.hf_secret, "key": "hf-token"},
+        API_KEY_VARIABLE: {"name": plan.options.key_secret, "key": "api-key"},
+        container_image.HUB_TOKEN_VARIABLE: {"name": plan.options.hf_secret, "key": "hf-token"},
     }
     return [
         {"name": variable, "valueFrom": {"secretKeyRef": source}}
@@ -70,22 +70,22 @@ def _secret_variables(plan: Plan) -> list[Manifest]:
 
 def _resources(plan: Plan) -> Manifest:
     # The stages size their thread pools by the CPU limit; with none they would take the node's.
-    amounts = {"cpu": str(plan.choices.cpus), "memory": plan.choices.memory}
+    amounts = {"cpu": str(plan.options.cpus), "memory": plan.options.memory}
     return {"requests": amounts, "limits": amounts | ({_GPU: str(plan.gpus)} if plan.gpus else {})}
 
 
 def _probes() -> Mapping[str, Manifest]:
-    def probe(route: str, period: int, patience: int) -> Manifest:
+    def probe(route: str, period: int, fail_after: int) -> Manifest:
         return {
             "httpGet": {"path": route, "port": PORTS["http"]},
             "periodSeconds": period,
             "timeoutSeconds": period,
-            "failureThreshold": patience // period,
+            "failureThreshold": fail_after // period,
         }
 
     return {
-        "startupProbe": probe(container_image.READY_ROUTE, 5, patience=STARTUP_SECONDS),
-        "readinessProbe": probe(container_image.READY_ROUTE, 2, patience=4),
+        "startupProbe": probe(container_image.READY_ROUTE, 5, fail_after=STARTUP_SECONDS),
+        "readinessProbe": probe(container_image.READY_ROUTE, 2, fail_after=4),
         # `serve` restarts a failed Triton itself, and must be given the time.
-        "livenessProbe": probe(container_image.LIVE_ROUTE, 10, patience=300),
+        "livenessProbe": probe(container_image.LIVE_ROUTE, 10, fail_after=300),
     }

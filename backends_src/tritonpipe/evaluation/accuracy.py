@@ -29,7 +29,7 @@ class ClassificationScores:
 
 
 def model_labels(client: Client, model: str) -> list[str]:
-    """The labels by id: what the labels stage answers, best first, to falling logits."""
+    """The model's labels in id order, found by sending falling logits to its labels stage."""
     if t.LABEL.name not in [output["name"] for output in client.metadata(model)["outputs"]]:
         raise InvalidInput(f"{model} gives no single label for a text, so it has no accuracy")
     count = len(cast(Classification, client.classify("", model=model, top_labels=_ALL)).labels)
@@ -46,7 +46,7 @@ def model_labels(client: Client, model: str) -> list[str]:
 
 
 def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
-    """A file may give a label by its name, in any case, or by its id."""
+    """Each example's label id. A file may give a label by its name, in any case, or by its id."""
     ids = {str(index): index for index in range(len(labels))}
     ids |= {label.casefold(): index for index, label in enumerate(labels)}
     found = []
@@ -64,7 +64,7 @@ def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
 def score_classifications(
     labels: list[str], truth: Sequence[int], results: Iterable[TextResult | None]
 ) -> ClassificationScores:
-    """A text that failed, None, is left out."""
+    """Compare results with the true ids. A result of None, for a failed text, is left out."""
     confusion = np.zeros((len(labels), len(labels)), int)
     for true_id, result in zip(truth, results, strict=True):
         if isinstance(result, Classification):

@@ -71,7 +71,7 @@ class Annotations(BaseModel):
 
 @dataclass(frozen=True)
 class DetectionScores:
-    """Fractions of 1. None where no true box has that size."""
+    """AP values from 0 to 1. An AP by size is None if no true box has that size."""
 
     images: int
     """How many pictures were scored."""
@@ -86,7 +86,7 @@ class DetectionScores:
 
 
 def score_detections(truth: Annotations, results: Iterable[Detections | None]) -> DetectionScores:
-    """`results` follow `truth.images`. A picture that failed, None, is left out with its boxes."""
+    """`results` match `truth.images`. A failed picture (None) is left out, with its true boxes."""
     with needs_extra("eval"):
         from pycocotools.cocoeval import COCOeval
 

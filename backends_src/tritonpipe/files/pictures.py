@@ -16,7 +16,7 @@ _SUFFIXES = _WRITABLE | {".jfif", ".tif", ".tiff", ".gif", ".avif", ".heic", ".h
 
 
 def find_pictures(paths: Iterable[Path]) -> list[Path]:
-    """Files as they are given, and the pictures in and below each folder, less hidden ones."""
+    """The given files, and the pictures in and below each given folder, except hidden ones."""
     found = []
     for path in paths:
         if not path.is_dir():
@@ -36,7 +36,7 @@ def find_pictures(paths: Iterable[Path]) -> list[Path]:
 
 
 def annotated_paths(sources: Sequence[Path], out: Path) -> list[Path]:
-    """A path for each source's copy: none twice, and none that of a source.
+    """An output path for each source's annotated copy. All differ, and none overwrites a source.
 
     `out` is a folder, or for a single picture the file itself.
     """

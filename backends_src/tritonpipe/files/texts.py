@@ -1,4 +1,4 @@
-"""Texts from files: one a line, or a table in CSV, TSV or JSON Lines."""
+"""Reads texts from files: one per line, or a table in CSV, TSV or JSON Lines."""
 
 import csv
 import io
@@ -34,7 +34,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Columns:
-    """Column names, where the usual ones won't do."""
+    """The user's column names, which override the default ones."""
 
     text: str | None = None
     label: str | None = None
@@ -49,7 +49,7 @@ def read_lines(stream: io.BufferedReader) -> Iterator[Example]:
 
 
 def read_texts(path: Path, columns: Columns) -> list[Example]:
-    """A table, if its name says so, or else one text a line."""
+    """Read a table if the file's suffix says it is one, or else one text per line."""
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return read_table(path, columns, labelled=False)
     return list(read_lines(path.open("rb")))
@@ -94,7 +94,7 @@ def _text(record: dict[str, object], names: Sequence[str]) -> str | None:
 
 
 def _records(content: str, suffix: str, text_names: Sequence[str]) -> Iterator[Record]:
-    """The content says whether it is JSON or a table. If it is neither, the suffix does."""
+    """Parse as JSON Lines or a table, judging by the content, or failing that by the suffix."""
     lines = content.split("\n")
     if not _JSON_START.match(content):
         if header := _find_header(lines, text_names):

@@ -1,4 +1,4 @@
-"""Finds models and reads what they say of themselves, without importing torch.
+"""Finds models and reads their metadata, without importing torch.
 
 Every stage of a pipeline asks here what `auto` means, so all of them get the same answer.
 """

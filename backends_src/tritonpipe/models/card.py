@@ -1,4 +1,4 @@
-"""A detector, with every `auto` resolved."""
+"""Everything needed to run a detector, with each `auto` setting resolved."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class DetectorCard:
     scaling: Scaling
     iou_threshold: float
     labels: tuple[str, ...] | None
-    """The model's own, if it has any."""
+    """The labels that come with the model, if there are any."""
 
     def __str__(self) -> str:
         size = "x".join(map(str, self.framing.size))

@@ -45,7 +45,7 @@ def describe_detector(
 def label_names(
     settings: LabelledModel, card: DetectorCard, folder: Path
 ) -> tuple[str, ...] | None:
-    """The user's labels, with a file named from `folder`, or else the model's own."""
+    """The user's labels, where a file's path is relative to `folder`, or else the model's own."""
     if settings.labels is None:
         return card.labels
     if built_in := BUILT_IN.get(settings.labels.lower()):
@@ -55,14 +55,14 @@ def label_names(
         return parse_labels(text)
 
 
-def _framing(settings: DetectorModel, usual: Framing) -> Framing:
-    resize = settings.resize or usual.resize
-    if settings.input_size is None and resize == usual.resize:
-        return usual
+def _framing(settings: DetectorModel, default: Framing) -> Framing:
+    resize = settings.resize or default.resize
+    if settings.input_size is None and resize == default.resize:
+        return default
     sides = settings.input_size or (
-        usual.size[:1] if "shortest-side" in (resize, usual.resize) else usual.size
+        default.size[:1] if "shortest-side" in (resize, default.resize) else default.size
     )
     if len(sides) == 1:
         # One number keeps the proportions of DETR's 800 by at most 1333.
         sides = (sides[0], round(sides[0] * 1333 / 800) if resize == "shortest-side" else sides[0])
-    return replace(usual, resize=resize, size=Size(*sides))
+    return replace(default, resize=resize, size=Size(*sides))

@@ -1,6 +1,6 @@
-"""Tells the family of an ONNX, torch.export or TorchScript file.
+"""Identifies the detector family of an ONNX, torch.export or TorchScript file.
 
-The file's metadata comes first. Without any, its outputs in a trial run must leave no doubt.
+The file's metadata decides. Without any, the outputs of a trial run must match one head for sure.
 """
 
 from dataclasses import dataclass, replace
@@ -31,18 +31,18 @@ _RTDETR_FINAL_ROWS_SINCE = (8, 4)
 class HeadChoice:
     family: Family
     trial: TrialRun
-    fit: LayoutMatch
+    match: LayoutMatch
 
 
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     signature = find_signature(source, settings)
-    reading = choose(signature, settings)
-    family = reading.family
+    choice = choose(signature, settings)
+    family = choice.family
     return DetectorCard(
         source,
         family,
-        reading.fit.outputs,
-        _framing(reading, signature, settings),
+        choice.match.outputs,
+        _framing(choice, signature, settings),
         ZERO_TO_255 if signature.takes_bytes else family.scaling,
         family.iou_threshold,
         signature.labels,
@@ -50,15 +50,17 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
 
 
 def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
-    """The head that is certain, or else the user's if the outputs allow it."""
-    if settings.head == "raw" and (raw := _read(RAW, signature)):
+    """The head that matches for certain, or else the user's `head` if the outputs allow it."""
+    if settings.head == "raw" and (raw := _match_family(RAW, signature)):
         return raw
     _require_plain_detector(signature)
     described = _from_metadata(signature)
-    fitting = [described] if described else [r for f in FAMILIES if (r := _read(f, signature))]
-    certain = [reading for reading in fitting if reading.fit.certainty is Certainty.CERTAIN]
+    matching = (
+        [described] if described else [r for f in FAMILIES if (r := _match_family(f, signature))]
+    )
+    certain = [choice for choice in matching if choice.match.certainty is Certainty.CERTAIN]
     if settings.head:
-        chosen = [reading for reading in certain or fitting if reading.family.head == settings.head]
+        chosen = [choice for choice in certain or matching if choice.family.head == settings.head]
     else:
         chosen = certain
     if len(_heads(chosen)) == 1:
@@ -66,7 +68,7 @@ def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
 
     problem = f"head {settings.head} does not fit" if settings.head else "can't tell the head from"
     shapes = ", ".join(map(str, signature.trials[0].outputs))
-    likely = certain or [r for r in fitting if r.fit.certainty is Certainty.LIKELY]
+    likely = certain or [r for r in matching if r.match.certainty is Certainty.LIKELY]
     if len(_heads(certain)) == 1:
         advice = f"its head is {certain[0].family.head}, so leave head out"
     elif likely:
@@ -77,19 +79,19 @@ def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
     raise ModelError(f"{problem} its outputs, {shapes}; {advice}")
 
 
-def _heads(readings: list[HeadChoice]) -> list[str]:
-    return list(dict.fromkeys(reading.family.head for reading in readings))
+def _heads(choices: list[HeadChoice]) -> list[str]:
+    return list(dict.fromkeys(choice.family.head for choice in choices))
 
 
 def _require_plain_detector(signature: Signature) -> None:
-    """A head would take keypoints, angles or mask coefficients for class scores."""
+    """Refuse other tasks: a head would read keypoints, angles or mask coefficients as scores."""
     export, trial = signature.export, signature.trials[0]
     export.require_detection()
     if has_mask_prototypes(trial.outputs, trial.size):
         raise ModelError("it gives mask prototypes, so it is a segmentation export: not served")
     if export.by_ultralytics and export.task is None and signature.labels:
-        fit, table = YOLOV8.read(trial.outputs, trial.size), trial.outputs[0]
-        columns = fit is not None and fit.certainty is Certainty.CERTAIN
+        match, table = YOLOV8.read(trial.outputs, trial.size), trial.outputs[0]
+        columns = match is not None and match.certainty is Certainty.CERTAIN
         if columns and table.shape[0] > 4 + len(signature.labels):
             raise ModelError(
                 f"{table} holds more than boxes and its {len(signature.labels)} classes, so it is "
@@ -98,7 +100,7 @@ def _require_plain_detector(signature: Signature) -> None:
 
 
 def _from_metadata(signature: Signature) -> HeadChoice | None:
-    """None if there is no metadata, or if the outputs were reworked after the export."""
+    """The head that Ultralytics' metadata implies. None without any, or if outputs were changed."""
     export, trial = signature.export, signature.trials[0]
     table = trial.outputs[0]
     if not export.by_ultralytics or len(table.shape) != 2:
@@ -128,20 +130,22 @@ def _from_metadata(signature: Signature) -> HeadChoice | None:
     return HeadChoice(family, trial, LayoutMatch((table.name,), Certainty.CERTAIN))
 
 
-def _read(family: Family, signature: Signature) -> HeadChoice | None:
-    usual = family.framing.place(Size(1, 1)).canvas
-    trial = next((trial for trial in signature.trials if trial.size == usual), signature.trials[0])
-    fit = family.read(trial.outputs, trial.size)
-    return HeadChoice(family, trial, fit) if fit else None
+def _match_family(family: Family, signature: Signature) -> HeadChoice | None:
+    default = family.framing.place(Size(1, 1)).canvas
+    trial = next(
+        (trial for trial in signature.trials if trial.size == default), signature.trials[0]
+    )
+    match = family.read(trial.outputs, trial.size)
+    return HeadChoice(family, trial, match) if match else None
 
 
-def _framing(reading: HeadChoice, signature: Signature, settings: DetectorModel) -> Framing:
-    usual, size = reading.family.framing, reading.trial.size
+def _framing(choice: HeadChoice, signature: Signature, settings: DetectorModel) -> Framing:
+    default, size = choice.family.framing, choice.trial.size
     if signature.any_size:
-        return usual if usual.resize == "shortest-side" else replace(usual, size=size)
+        return default if default.resize == "shortest-side" else replace(default, size=size)
     if settings.resize == "shortest-side":
         raise ModelError(f"it takes {size} pictures only; resize by stretch or letterbox")
     if settings.input_size and (settings.input_size * 2)[:2] != size:
         raise ModelError(f"it takes {size} pictures only; leave input_size out")
-    resize = "stretch" if usual.resize == "shortest-side" else usual.resize
-    return replace(usual, resize=resize, size=size)
+    resize = "stretch" if default.resize == "shortest-side" else default.resize
+    return replace(default, resize=resize, size=size)

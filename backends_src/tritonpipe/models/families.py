@@ -22,8 +22,8 @@ from tritonpipe.vision.framing import Framing, Size
 class Family:
     head: Head
     decoder: str
-    """The module in `networks.heads`."""
-    read: layouts.Reader
+    """The name of the module in `networks.heads` that decodes the outputs."""
+    read: layouts.LayoutReader
     framing: Framing
     scaling: Scaling
     iou_threshold: float = 0.5

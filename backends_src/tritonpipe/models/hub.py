@@ -10,13 +10,13 @@ from typing import Any
 from tritonpipe.errors import ModelError, gist, needs_extra
 
 OnBytes = Callable[[int], None]
-"""Is told how many more bytes have arrived."""
+"""Called with the number of bytes that have just arrived."""
 
 # No Python files, so a model's remote code never reaches the disk.
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 # In order of preference. transformers reads the second kind as tensors only.
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
-_FRONT_ENDS = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
+_PREPROCESSOR_FILES = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
 
 
 def snapshot(
@@ -24,11 +24,11 @@ def snapshot(
 ) -> Path:
     """A local folder with the model's small files, and its weights if asked. Prints no bar."""
     cached = _cached(repo_id, revision, weights)
-    if cached and _has_front_end(cached):
+    if cached and _has_preprocessor(cached):
         return cached
 
     def get(*patterns: str) -> Path:
-        return Path(_download(repo_id, revision, *patterns, tqdm_class=_meter(on_bytes)))
+        return Path(_download(repo_id, revision, *patterns, tqdm_class=_silent_tqdm(on_bytes)))
 
     try:
         folder = get()
@@ -49,16 +49,20 @@ def snapshot(
 def cached_snapshot(repo_id: str) -> Path | None:
     """The folder that `snapshot` would give with weights, if that needs no network."""
     cached = _cached(repo_id, None, weights=True)
-    return cached if cached and _has_front_end(cached) else None
+    return cached if cached and _has_preprocessor(cached) else None
 
 
 def missing_bytes(repo_id: str, revision: str | None) -> int:
-    """How much a `snapshot` with weights would download; 0 for a cached one, or if nobody says."""
+    """The bytes that `snapshot` with weights would download; 0 if cached, or if that is unknown."""
     if _cached(repo_id, revision, weights=True):
         return 0
     try:
         files = _download(
-            repo_id, revision, *_WEIGHT_FILES, dry_run=True, tqdm_class=_meter(lambda count: None)
+            repo_id,
+            revision,
+            *_WEIGHT_FILES,
+            dry_run=True,
+            tqdm_class=_silent_tqdm(lambda count: None),
         )
     except Exception:  # `snapshot` meets the same error, and reports it.
         return 0
@@ -90,13 +94,13 @@ def _cached(repo_id: str, revision: str | None, weights: bool) -> Path | None:
     return None
 
 
-def _meter(on_bytes: OnBytes) -> type:
+def _silent_tqdm(on_bytes: OnBytes) -> type:
     """A tqdm class for one download, which draws nothing and passes on the count of bytes."""
     from tqdm import tqdm
 
     reported = 0
 
-    class Meter(tqdm):  # type: ignore[misc]
+    class SilentTqdm(tqdm):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
 
@@ -109,12 +113,12 @@ def _meter(on_bytes: OnBytes) -> type:
                     on_bytes(int(self.n) - reported)
                     reported = int(self.n)
 
-    return Meter
+    return SilentTqdm
 
 
-def _has_front_end(folder: Path) -> bool:
-    """Other programs share the cache, and may have taken the weights without the tokenizer."""
-    return any(any(folder.glob(pattern)) for pattern in _FRONT_ENDS)
+def _has_preprocessor(folder: Path) -> bool:
+    """Whether a tokenizer or processor is cached; another program may have fetched weights only."""
+    return any(any(folder.glob(pattern)) for pattern in _PREPROCESSOR_FILES)
 
 
 def _has_weights(folder: Path) -> bool:

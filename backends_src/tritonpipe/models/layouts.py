@@ -1,6 +1,7 @@
-"""The layouts of detectors' outputs, and how sure a trial run makes us of each.
+"""Matches the outputs of a trial run against each detector family's layout.
 
-Shapes alone fit several families, so the size of the box values is used too.
+Shapes alone fit several families, so the magnitude of the box values is used too. A "table" is a
+two-dimensional output.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,13 +28,13 @@ class Output:
     shape: tuple[int, ...]
     """Without the batch dimension."""
     whole: bool = False
-    """Whether it held whole numbers only."""
+    """Whether all its values were integers."""
     row_peak: float = 0
     """Of a table: the largest box value, if each row starts with a box."""
     column_peak: float = 0
     """Of a table: the largest box value, if each column starts with a box."""
     ends_whole: bool = True
-    """Of a table: whether each row ended in a whole number, as a class id is."""
+    """Of a table: whether each row ended in an integer, such as a class id."""
     positive_sizes: bool = False
     """Of a table: whether each row's third and fourth values were above 0, as a box's sides are."""
     probabilities: bool = False
@@ -49,19 +50,19 @@ class Certainty(Enum):
     LIKELY = auto()
     """The family's usual layout, which other architectures have too."""
     CERTAIN = auto()
-    """The family's own mark."""
+    """A layout that only this family has."""
 
 
 @dataclass(frozen=True)
 class LayoutMatch:
-    """How a family would read some outputs."""
+    """The outputs that a family would decode, and how sure the match is."""
 
     outputs: tuple[str, ...]
-    """Their names, in the order of the decoder's arguments."""
+    """The outputs' names, in the order of the decoder's arguments."""
     certainty: Certainty = Certainty.POSSIBLE
 
 
-Reader = Callable[[Sequence[Output], Size], LayoutMatch | None]
+LayoutReader = Callable[[Sequence[Output], Size], LayoutMatch | None]
 
 
 def grid_sizes(size: Size, strides: Sequence[int]) -> list[Size]:
@@ -77,7 +78,7 @@ def grid_strides(size: Size, cells: float) -> tuple[int, ...] | None:
 
 
 def are_fractions(peak: float) -> bool:
-    """Whether boxes that reach `peak` are fractions of the input. Empty ones tell nothing."""
+    """Whether boxes whose largest value is `peak` are fractions of the input; not if all are 0."""
     return 0.01 < peak <= _LARGEST_FRACTION
 
 
@@ -122,23 +123,23 @@ def _scores_and_boxes(outputs: Sequence[Output], size: Size) -> LayoutMatch | No
 
 
 def queries(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
-    fit = _scores_and_boxes(outputs, size)
-    if not fit or len(fit.outputs) != 2:
+    match = _scores_and_boxes(outputs, size)
+    if not match or len(match.outputs) != 2:
         return None
-    boxes = next(o for o in outputs if o.name == fit.outputs[1])
+    boxes = next(o for o in outputs if o.name == match.outputs[1])
     usual = boxes.shape[0] <= _MOST_QUERIES and boxes.row_peak <= _LARGEST_FRACTION
-    return LayoutMatch(fit.outputs, Certainty.LIKELY if usual else Certainty.POSSIBLE)
+    return LayoutMatch(match.outputs, Certainty.LIKELY if usual else Certainty.POSSIBLE)
 
 
-def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
+def anchored(known_count: int, takes_anchors: bool = False) -> LayoutReader:
     def read(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
-        if not (fit := _scores_and_boxes(outputs, size)):
+        if not (match := _scores_and_boxes(outputs, size)):
             return None
-        offsets = next(o for o in outputs if o.name == fit.outputs[1])
-        fits = takes_anchors if len(fit.outputs) == 3 else offsets.shape[0] == known_count
+        offsets = next(o for o in outputs if o.name == match.outputs[1])
+        fits = takes_anchors if len(match.outputs) == 3 else offsets.shape[0] == known_count
         # Offsets from anchors have both signs. Boxes that are decoded already don't.
         return (
-            LayoutMatch(fit.outputs, Certainty.CERTAIN)
+            LayoutMatch(match.outputs, Certainty.CERTAIN)
             if fits and not offsets.positive_sizes
             else None
         )
@@ -146,21 +147,21 @@ def anchored(known_count: int, takes_anchors: bool = False) -> Reader:
     return read
 
 
-def _one_table(judge: Callable[[Output, Size], Certainty | None]) -> Reader:
-    """For a family whose first output holds both boxes and scores."""
+def _one_table(certainty_of: Callable[[Output, Size], Certainty | None]) -> LayoutReader:
+    """Make a reader for a family whose first output holds both boxes and scores."""
 
     def read(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
         table, *others = outputs
         if len(table.shape) != 2 or any(o.shape == (table.shape[0], 4) for o in others):
             return None
-        certainty = judge(table, size)
+        certainty = certainty_of(table, size)
         return LayoutMatch((table.name,), certainty) if certainty else None
 
     return read
 
 
-def _certain_if(marked: object) -> Certainty:
-    return Certainty.CERTAIN if marked else Certainty.POSSIBLE
+def _certain_if(condition: object) -> Certainty:
+    return Certainty.CERTAIN if condition else Certainty.POSSIBLE
 
 
 @_one_table
@@ -173,7 +174,7 @@ def yolov5_rows(table: Output, size: Size) -> Certainty | None:
 
 @_one_table
 def yolox_rows(table: Output, size: Size) -> Certainty | None:
-    """One row for each cell. Others, such as YOLOv6, have as many but decode their boxes."""
+    """YOLOX has one row per grid cell. So have others, such as YOLOv6, but with decoded boxes."""
     rows, columns = table.shape
     in_pixels = table.row_peak > max(size) / 4
     in_fractions = are_fractions(table.row_peak) and table.positive_sizes

@@ -37,19 +37,19 @@ IMAGENET = Scaling((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 VGG = Scaling((0.48235, 0.45882, 0.40784), ZERO_TO_255.std)
 
 
-def choose_scaling(settings: DetectorNetwork, usual: Scaling) -> Scaling:
-    """The user's keys over the model's own. Warns where they could be meant in two ways."""
+def choose_scaling(settings: DetectorNetwork, default: Scaling) -> Scaling:
+    """The user's scaling keys override the model's own. Warns if their pixel range is ambiguous."""
     mean, std = settings.mean or ZERO_TO_ONE.mean, settings.std or ZERO_TO_ONE.std
     if settings.pixel_range:
         return Scaling.of(mean, std, white=255 if settings.pixel_range == "0..255" else 1)
     if not (settings.mean or settings.std):
-        return usual
+        return default
 
     # Recipes give these for pixels in 0..1 or in 0..255, and only the latter exceed 1.
     white = 255 if max(*mean, *std) > 1 else 1
     given = Scaling.of(mean, std, white=white)
     scaling = Scaling(
-        given.mean if settings.mean else usual.mean, given.std if settings.std else usual.std
+        given.mean if settings.mean else default.mean, given.std if settings.std else default.std
     )
     if given == ZERO_TO_ONE or (white == 255 and scaling.std != given.std):
         log.warning(
@@ -60,8 +60,8 @@ def choose_scaling(settings: DetectorNetwork, usual: Scaling) -> Scaling:
     return scaling
 
 
-def choose_channels(settings: DetectorNetwork, usual: Channels) -> Channels:
+def choose_channels(settings: DetectorNetwork, default: Channels) -> Channels:
     # Repositories rendered before `channels` could be `auto` say rgb, whatever the model.
-    if settings.channels == "rgb" and usual == "bgr":
+    if settings.channels == "rgb" and default == "bgr":
         log.warning("warning: channels is rgb, but networks of this family usually expect bgr")
-    return settings.channels or usual
+    return settings.channels or default

@@ -1,7 +1,7 @@
-"""What an exported network takes and gives, found by running it in a process of its own.
+"""Finds an exported network's inputs and outputs, by a trial run in a child process.
 
-The child keeps torch out of the CPU stages, and a corrupt file's crash out of Triton. Its finding
-is cached, because every stage of the pipeline asks.
+The child keeps torch out of the CPU stages, and a corrupt file's crash out of Triton. The result is
+cached, because every stage of the pipeline needs it.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ class TrialRun:
 @dataclass(frozen=True)
 class Signature:
     trials: tuple[TrialRun, ...]
-    """One for each input size that it ran at."""
+    """One trial run for each input size that worked."""
     any_size: bool
     channels_last: bool
     takes_bytes: bool
@@ -48,7 +48,7 @@ class Signature:
 
 
 SIGNATURE = TypeAdapter(Signature)
-# Part of each cached finding's name. Raise it when the probe would find something else.
+# Part of the cache key. Raise it whenever the probe's result changes.
 _PROBE_REVISION = 4
 
 
@@ -62,7 +62,7 @@ def find_signature(source: ModelSource, settings: DetectorModel) -> Signature:
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         cache = (cache_folder() / f"{name}.json").open("a+")
-    except OSError:  # A read-only home costs only time.
+    except OSError:  # With a read-only cache folder, just probe every time.
         return SIGNATURE.validate_json(_probe(arguments))
     with cache:
         _lock(cache)
@@ -95,6 +95,6 @@ def _probe(arguments: list[str]) -> str:
     command = [sys.executable, "-P", "-W", "ignore", "-m", "tritonpipe.networks.probe", *arguments]
     child = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if child.returncode != 0:
-        last_words = child.stderr.strip().splitlines()[-1:]
-        raise ModelError("".join(last_words) or f"loading it crashed (status {child.returncode})")
+        last_line = child.stderr.strip().splitlines()[-1:]
+        raise ModelError("".join(last_line) or f"loading it crashed (status {child.returncode})")
     return child.stdout.splitlines()[-1]

@@ -1,4 +1,4 @@
-"""From a model's name to its files."""
+"""Resolves a model's name (a path, a hub id or a torchvision name) to its files."""
 
 import json
 import os
@@ -38,7 +38,7 @@ class ModelSource:
 
 
 def models_root(default: Path) -> Path:
-    """The folder from which local models are named."""
+    """The folder that the paths of local models are relative to."""
     return Path(os.environ.get(ROOT_VARIABLE) or default).absolute()
 
 
@@ -79,7 +79,7 @@ def existing(root: Path, name: str) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of a transformers folder's files; empty if it is not there."""
+    """Read a JSON object from a transformers folder; empty if the file is missing."""
     try:
         data = json.loads(path.read_bytes()) if path.exists() else {}
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What a transformers folder says of its text model."""
+"""Reads a text model's labels, token limit and activation from its transformers folder."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.errors import ModelError, blame
 from tritonpipe.models.sources import config_labels, locate, read_json
 
-# These count positions from just after the padding id, which leaves them fewer.
+# These model types start positions just after the padding id, so they take fewer tokens.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
 
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -47,7 +47,7 @@ def describe_text_model(settings: ModelSettings, root: Path, *, weights: bool = 
 
 
 def _activation(problem_type: str | None, label_count: int) -> Activation:
-    """The choice that transformers' text-classification pipeline makes."""
+    """The activation that transformers' text-classification pipeline would choose."""
     if problem_type == "regression":
         return "none"
     independent = problem_type == "multi_label_classification" or label_count == 1

@@ -43,7 +43,7 @@ class Value:
     shape: tuple[int, ...]
     constant: Array | None
     bounds: tuple[float, float] | None
-    """The range that its quantisation can hold."""
+    """The range of values that the tensor's quantisation can hold."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Op:
 
 
 @dataclass(frozen=True)
-class Graph:
+class TfliteGraph:
     values: tuple[Value, ...]
     input: int
     ops: tuple[Op, ...]
@@ -73,7 +73,7 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     return DetectorCard(source, family, OUTPUTS, framing, family.scaling, iou, _labels(attached))
 
 
-def read_graph(path: Path) -> Graph:
+def read_graph(path: Path) -> TfliteGraph:
     data = path.read_bytes()
     if data[4:8] != b"TFL3":
         raise ModelError("not a TensorFlow Lite file")
@@ -87,7 +87,7 @@ def read_graph(path: Path) -> Graph:
         values = [_value(model, graph.Tensors(i)) for i in range(graph.TensorsLength())]
         detection = next(op for op in ops if op.kind == _DETECTION_OP)
         ops.remove(detection)
-        return Graph(tuple(values), graph.Inputs(0), tuple(ops), detection)
+        return TfliteGraph(tuple(values), graph.Inputs(0), tuple(ops), detection)
     except (struct.error, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ModelError(f"the file is truncated or corrupt: {gist(error)}") from error
 
@@ -142,7 +142,7 @@ def _value(model: Any, tensor: Any) -> Value:
 
 
 def _attached_files(path: Path) -> dict[str, bytes]:
-    """A file with metadata is also a zip archive."""
+    """The files in a `.tflite` model's metadata, which makes the model a zip archive too."""
     with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
     return {}

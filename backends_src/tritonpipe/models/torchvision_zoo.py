@@ -53,7 +53,7 @@ def download_target(url: str) -> Path:
 
 
 def download(url: str) -> Path:
-    """Fetch once a file whose name ends in the start of its SHA-256, as torchvision's do."""
+    """Download a file once, and check it against the SHA-256 prefix that ends its name."""
     target = download_target(url)
     if target.exists():
         return target

@@ -1,4 +1,4 @@
-"""What a transformers folder says of its detector."""
+"""Reads a detector's family, resizing, scaling and labels from its transformers folder."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from tritonpipe.vision.framing import Framing, Size
 _SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
 _SIGMOID_TYPES = ("conditional_detr", "dab-detr", "deformable_detr")
 _REAL_TIME_TYPES = ("rt_detr", "rt_detr_v2", "d_fine")
-# These score as RT-DETR does, and take their pictures as DETR does.
+# The sigmoid types score as RT-DETR does, but resize and scale pictures as DETR does.
 _SIGMOID_DETR = replace(RTDETR, framing=DETR.framing, scaling=DETR.scaling)
 
 
@@ -50,24 +50,26 @@ def _family(model_type: str | None, settings: DetectorModel) -> Family:
     )
 
 
-def _framing(processor: dict[str, Any], usual: Framing) -> Framing:
+def _framing(processor: dict[str, Any], default: Framing) -> Framing:
     match processor.get("size"):
         case {"height": int(height), "width": int(width)}:
-            return replace(usual, resize="stretch", size=Size(height, width))
+            return replace(default, resize="stretch", size=Size(height, width))
         case {"shortest_edge": int(short), "longest_edge": int(long)}:
-            return replace(usual, resize="shortest-side", size=Size(short, long))
+            return replace(default, resize="shortest-side", size=Size(short, long))
         case {"max_height": int(height), "max_width": int(width)}:
-            resize = "letterbox" if usual.resize == "stretch" else usual.resize
-            return replace(usual, resize=resize, size=Size(height, width))
-        case int(short) | {"shortest_edge": int(short)} if usual.resize == "shortest-side":
-            return replace(usual, size=Size(short, processor.get("max_size") or usual.size.width))
-    return usual
+            resize = "letterbox" if default.resize == "stretch" else default.resize
+            return replace(default, resize=resize, size=Size(height, width))
+        case int(short) | {"shortest_edge": int(short)} if default.resize == "shortest-side":
+            return replace(
+                default, size=Size(short, processor.get("max_size") or default.size.width)
+            )
+    return default
 
 
-def _scaling(processor: dict[str, Any], usual: Scaling) -> Scaling:
+def _scaling(processor: dict[str, Any], default: Scaling) -> Scaling:
     mean, std = ZERO_TO_ONE.mean, ZERO_TO_ONE.std
-    if processor.get("do_normalize", usual != ZERO_TO_ONE):
-        given = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
+    if processor.get("do_normalize", default != ZERO_TO_ONE):
+        given = processor.get("image_mean", default.mean), processor.get("image_std", default.std)
         mean, std = ((v,) * 3 if isinstance(v, int | float) else tuple(v) for v in given)
     factor = processor.get("rescale_factor") or 1 / 255
     return Scaling.of(mean, std, white=255 * factor if processor.get("do_rescale", True) else 255)

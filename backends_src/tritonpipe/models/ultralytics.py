@@ -23,7 +23,7 @@ _TASK_BY_SUFFIX = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "class
 
 @dataclass(frozen=True)
 class Export:
-    """What an exported file says of itself. None stands for "it does not say"."""
+    """An exported file's metadata. A field is None if the file does not state it."""
 
     by_ultralytics: bool = False
     version: tuple[int, ...] | None = None
@@ -45,7 +45,7 @@ class Export:
 
 
 def read_export(metadata: Mapping[str, Any]) -> Export:
-    """From ONNX's `metadata_props`, whose values are all text, or from a parsed JSON object."""
+    """Parse ONNX's `metadata_props`, whose values are all text, or a parsed JSON object."""
     values = {key: parse_value(value) for key, value in metadata.items()}
     description, task = str(values.get("description", "")), values.get("task")
     if "Ultralytics" not in f"{values.get('author')} {description}" and not (
@@ -71,7 +71,7 @@ def read_export(metadata: Mapping[str, Any]) -> Export:
 
 
 def class_names(metadata: Mapping[str, Any]) -> tuple[str, ...] | None:
-    """`names` is a list, or a dict by class id. YOLOv5's own exports have it too."""
+    """The class names in `names`, a list or a dict by class id. YOLOv5's exports have it too."""
     names = parse_value(metadata.get("names"))
     with suppress(ValueError, TypeError):
         if isinstance(names, dict):
@@ -82,7 +82,7 @@ def class_names(metadata: Mapping[str, Any]) -> tuple[str, ...] | None:
 
 
 def parse_value(value: Any) -> Any:
-    """Text that spells a Python or JSON value, as that value. Anything else stays as it is."""
+    """Parse text that is a Python or JSON literal. Anything else is returned as it is."""
     if isinstance(value, str):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError):

@@ -1,13 +1,22 @@
-"""How a folder differs from rendered files, and whose work the difference is."""
+"""Compares a folder with rendered files, and tells which changes would destroy a user's work.
+
+A rendered repository has a manifest with the hash of every file that was written. That tells a
+stale file, which may be replaced or removed, from an edited or a foreign one.
+"""
 
 import difflib
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tritonpipe.errors import ConfigError
-from tritonpipe.repository.manifest import file_hash, read_manifest
 from tritonpipe.repository.reading import CONFIG
+
+MANIFEST = ".tritonpipe.json"
+
+Hashes = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -16,7 +25,7 @@ class Change:
     old: bytes | None
     new: bytes | None
     destroys: bool = False
-    """Whether `old`, or the model that it belongs to, is someone's own work."""
+    """Whether `old`, or the model that it belongs to, was written or edited by a user."""
 
     @property
     def model(self) -> str:
@@ -43,12 +52,32 @@ def pending_changes(files: Mapping[str, bytes], folder: Path) -> list[Change]:
         if old is not None:
             destroys = file_hash(old) not in written.get(path, ())
         else:
-            # Someone's model that Triton completes has no config to collide with ours.
-            home = (folder / path).parent
+            # A user's model may have no config (Triton completes it), so look for any other file.
+            model_folder = (folder / path).parent
             is_new_config = path.endswith(f"/{CONFIG}") and path not in written
-            destroys = is_new_config and not files_in(home) <= {folder / own for own in files}
+            destroys = is_new_config and not files_in(model_folder) <= {
+                folder / own for own in files
+            }
         changes.append(Change(path, old, new, destroys))
     return changes
+
+
+def file_hash(data: bytes) -> str:
+    # git on Windows may change line ends, which is no edit.
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+def read_manifest(folder: Path) -> Hashes:
+    try:
+        listed = json.loads((folder / MANIFEST).read_bytes())["files"]
+        return {path: hashes.split() for path, hashes in listed.items()}
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+        return {}  # With no manifest, every file that differs counts as a user's own.
+
+
+def manifest_bytes(hashes: Hashes) -> bytes:
+    listed = {path: " ".join(dict.fromkeys(values)) for path, values in hashes.items()}
+    return (json.dumps({"version": 1, "files": listed}, indent=2) + "\n").encode()
 
 
 def on_disk(folder: Path, path: str) -> bytes | None:
@@ -58,7 +87,7 @@ def on_disk(folder: Path, path: str) -> bytes | None:
     return target.read_bytes() if target.exists() else None
 
 
-def files_in(home: Path) -> set[Path]:
-    """Less what Python leaves behind. A link counts as a file."""
-    found = (path for path in home.rglob("*") if path.is_symlink() or not path.is_dir())
+def files_in(model_folder: Path) -> set[Path]:
+    """All files in a model's folder, except Python's bytecode. A symlink counts as a file."""
+    found = (path for path in model_folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return {path for path in found if path.parent.name != "__pycache__"}

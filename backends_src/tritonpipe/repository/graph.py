@@ -17,12 +17,12 @@ _OUTSIDE = {_REQUEST: "request", _RESPONSE: "response", _NOWHERE: "nowhere"}
 
 @dataclass(frozen=True)
 class Link:
-    """One tensor on its way from one step to another."""
+    """An edge: one tensor that goes from one step to another."""
 
     source: int
     target: int
     name: str
-    form: str
+    type_text: str
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Diagram:
     name: str
     about: str
     steps: dict[int, str]
-    """In the order in which they can run."""
+    """Each step's label by its index, in the order in which the steps can run."""
     links: list[Link]
 
     def label(self, node: int) -> str:
@@ -38,7 +38,7 @@ class Diagram:
 
 
 def diagrams(models: Mapping[str, StoredModel], only: str | None = None) -> list[Diagram]:
-    """One for each ensemble and each model outside them, or for `only` and those nested in it."""
+    """A diagram of each ensemble and each standalone model, or of `only` and those nested in it."""
     if only is not None and only not in models:
         raise ConfigError(unknown("model", only, models))
     chosen = with_members([only], models)[::-1] if only else list(models.values())
@@ -51,8 +51,8 @@ def diagrams(models: Mapping[str, StoredModel], only: str | None = None) -> list
 
 
 def _single(model: StoredModel) -> Diagram:
-    links = [Link(_REQUEST, 0, entry.name, _form(entry)) for entry in model.config.input]
-    links += [Link(0, _RESPONSE, entry.name, _form(entry)) for entry in model.config.output]
+    links = [Link(_REQUEST, 0, entry.name, _type_text(entry)) for entry in model.config.input]
+    links += [Link(0, _RESPONSE, entry.name, _type_text(entry)) for entry in model.config.output]
     return Diagram(model.name, _about(model), {0: model.name}, links)
 
 
@@ -63,24 +63,26 @@ def _ensemble(model: StoredModel, models: Mapping[str, StoredModel]) -> Diagram:
     def declared(index: int, side: str, name: str) -> Any:
         return _by_name(models.get(flow.steps[index].model_name), side).get(name)
 
-    def links(wire: str, target: int, own_name: str, reader: Any) -> Iterator[Link]:
-        writers = [(_REQUEST, wire, inputs[wire])] if wire in inputs else []
+    def links(tensor: str, target: int, own_name: str, reader: Any) -> Iterator[Link]:
+        writers = [(_REQUEST, tensor, inputs[tensor])] if tensor in inputs else []
         writers += [
-            (i, name, declared(i, "output", name)) for i, name in flow.writers.get(wire, ())
+            (i, name, declared(i, "output", name)) for i, name in flow.writers.get(tensor, ())
         ]
-        for source, first_name, writer in writers or [(_NOWHERE, wire, None)]:
-            names = " → ".join(dict.fromkeys([first_name, wire, own_name]))
-            yield Link(source, target, names, _form(writer if writer and writer.dims else reader))
+        for source, first_name, writer in writers or [(_NOWHERE, tensor, None)]:
+            names = " → ".join(dict.fromkeys([first_name, tensor, own_name]))
+            yield Link(
+                source, target, names, _type_text(writer if writer and writer.dims else reader)
+            )
 
     found: list[Link] = []
     for index in flow.in_order():
-        for name, wire in sorted(flow.steps[index].input_map.items()):
-            found += links(wire, index, name, declared(index, "input", name))
-    for wire, entry in outputs.items():
-        found += links(wire, _RESPONSE, wire, entry)
-    for wire in (*inputs, *flow.writers):
-        if wire not in flow.readers and wire not in outputs:
-            found += links(wire, _NOWHERE, wire, None)
+        for name, tensor in sorted(flow.steps[index].input_map.items()):
+            found += links(tensor, index, name, declared(index, "input", name))
+    for tensor, entry in outputs.items():
+        found += links(tensor, _RESPONSE, tensor, entry)
+    for tensor in (*inputs, *flow.writers):
+        if tensor not in flow.readers and tensor not in outputs:
+            found += links(tensor, _NOWHERE, tensor, None)
     names = {index: flow.steps[index].model_name for index in flow.in_order()}
     repeated = {name for name in model.members if model.members.count(name) > 1}
     steps = {i: f"{name} (step {i + 1})" if name in repeated else name for i, name in names.items()}
@@ -96,7 +98,7 @@ def _about(model: StoredModel) -> str:
     return f"{kind}, max_batch_size {model.config.max_batch_size}"
 
 
-def _form(entry: Any) -> str:
+def _type_text(entry: Any) -> str:
     if entry is None or entry.data_type not in pb.DataType.values()[1:]:
         return "?"
     optional = " optional" if getattr(entry, "optional", False) else ""
@@ -110,7 +112,7 @@ def as_text(drawn: list[Diagram]) -> str:
 def _text_lines(diagram: Diagram) -> Iterator[str]:
     yield f"{diagram.name}  ({diagram.about})"
     names = max((len(link.name) for link in diagram.links), default=0)
-    forms = max((len(link.form) for link in diagram.links), default=0)
+    width = max((len(link.type_text) for link in diagram.links), default=0)
     nodes = [*diagram.steps, *{link.target: 0 for link in diagram.links if link.target < 0}]
     for node in nodes:
         branch, stem = ("└─►", " ") if node == nodes[-1] else ("├─►", "│")
@@ -118,7 +120,7 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
         for link in diagram.links:
             if link.target == node:
                 source = diagram.label(link.source)
-                yield f"{stem}     {link.name:{names}}  {link.form:{forms}}  from {source}"
+                yield f"{stem}     {link.name:{names}}  {link.type_text:{width}}  from {source}"
 
 
 def as_mermaid(drawn: list[Diagram]) -> str:
@@ -128,7 +130,7 @@ def as_mermaid(drawn: list[Diagram]) -> str:
         lines.append("    direction LR")
         edges: dict[tuple[int, int], list[str]] = {}
         for link in diagram.links:
-            edges.setdefault((link.source, link.target), []).append(f"{link.name} {link.form}")
+            edges.setdefault((link.source, link.target), []).append(f"{link.name} {link.type_text}")
         nodes = dict.fromkeys([*(node for edge in edges for node in edge), *diagram.steps])
         ids = {node: f"g{number}_{_OUTSIDE.get(node, node)}" for node in nodes}
         for node in nodes:

@@ -1,4 +1,4 @@
-"""Starts a new project."""
+"""`tritonpipe init`: writes the files of a new project."""
 
 from pathlib import Path
 

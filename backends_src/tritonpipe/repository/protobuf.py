@@ -1,4 +1,4 @@
-"""Triton's config messages, and their text form, laid out as a person would."""
+"""Triton's config messages, and a printer that lays them out as a hand-written config.pbtxt."""
 
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
@@ -12,7 +12,7 @@ from google.protobuf import text_format
 __all__ = ["Config", "config_text", "data_type", "datatype_name", "pb"]
 
 Config = Any
-"""A `pb.ModelConfig`; protobuf builds its classes at run time, out of a type checker's sight."""
+"""A `pb.ModelConfig`. Type checkers can't see it, as protobuf builds its classes at run time."""
 
 _WIDTH = 100
 _SECTIONS = ("input", "output", "parameters", "instance_group", "dynamic_batching")
@@ -20,7 +20,7 @@ _ORDER = ("name", "platform", "backend", "max_batch_size", *_SECTIONS)
 
 
 def _messages() -> Any:
-    """`tritonclient.grpc.model_config_pb2`, without the half second that its package costs."""
+    """Import `model_config_pb2` alone: importing all of `tritonclient.grpc` takes half a second."""
     folders = [str(Path(folder) / "grpc") for folder in tritonclient.__path__]
     spec = PathFinder.find_spec("tritonclient.grpc.model_config_pb2", folders)
     if spec is None or spec.loader is None:

@@ -18,7 +18,7 @@ from tritonpipe.vision.label_file import BUILT_IN, parse_labels
 @dataclass(frozen=True)
 class Copied:
     setting: str | None
-    """The setting as a stage must see it, with any file named from the model's folder."""
+    """The value for the stage's config, with any path relative to the model's folder."""
     files: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -39,7 +39,7 @@ def copy_function(reference: str, folder: Path) -> Copied:
         return Copied(reference)
     code = read_text(path)
     defined = _functions(code, path)
-    # A name may also be imported or assigned, so only one that is nowhere is sure to be missing.
+    # A function may also be imported or assigned, so refuse only a name that appears nowhere.
     if function not in re.findall(r"\w+", code) and "import *" not in code:
         raise ConfigError(f"{path}: {unknown('function', function, defined)}")
     # Not beside model.py: that folder is on the import path, where a file could hide a library.
@@ -48,7 +48,7 @@ def copy_function(reference: str, folder: Path) -> Copied:
 
 
 def parameter_names(reference: str, folder: Path) -> list[str]:
-    """Those that a call must give by position, as far as the file tells without being run."""
+    """The function's required positional parameters, read from its source without running it."""
     path, function = _split(reference, folder)
     if path is None or (found := _functions(read_text(path), path).get(function)) is None:
         return []
@@ -57,7 +57,7 @@ def parameter_names(reference: str, folder: Path) -> list[str]:
 
 
 def _split(reference: str, folder: Path) -> tuple[Path | None, str]:
-    """No path for a function of an installed module."""
+    """Split `FILE.py:FUNCTION`. The path is None for a function of an installed module."""
     place, _, function = reference.rpartition(":")
     return folder / _expanded(place) if place.lower().endswith(".py") else None, function
 
@@ -71,14 +71,14 @@ def _functions(code: str, path: Path) -> dict[str, ast.FunctionDef]:
 
 
 def _expanded(name: str) -> Path:
-    """A `~` that is nobody's home is part of the name."""
+    """Expand `~`, unless it names no user, in which case it is part of the file's name."""
     with suppress(RuntimeError):
         return Path(name).expanduser()
     return Path(name)
 
 
 def portable(model: str, folder: Path) -> str:
-    """A model's name with no absolute path in it."""
+    """A model's name, with an absolute path made relative to the models' folder."""
     path = _expanded(model)
     if not path.is_absolute():
         return f"./{model}" if model == AUTO else model

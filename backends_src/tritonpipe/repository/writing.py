@@ -1,4 +1,4 @@
-"""Brings a folder up to date with rendered files, and destroys nothing that it did not write."""
+"""Writes rendered files to a folder, without overwriting or removing anyone else's work."""
 
 import shutil
 from collections.abc import Mapping
@@ -8,12 +8,15 @@ from pathlib import Path
 from google.protobuf import text_format
 
 from tritonpipe.errors import ConfigError
-from tritonpipe.repository.changes import Change, files_in, on_disk, pending_changes
-from tritonpipe.repository.manifest import (
+from tritonpipe.repository.changes import (
     MANIFEST,
+    Change,
     Hashes,
     file_hash,
+    files_in,
     manifest_bytes,
+    on_disk,
+    pending_changes,
     read_manifest,
 )
 from tritonpipe.repository.protobuf import Config, pb
@@ -36,34 +39,36 @@ def write(files: Mapping[str, bytes], folder: Path, *, force: bool = False) -> l
     final: Hashes = {path: [file_hash(data)] for path, data in files.items()}
     # `files` lists members before the ensembles that need them, and so did the last manifest.
     models = list(dict.fromkeys(path.partition("/")[0] for path in (*files, *reversed(before))))
-    _sweep(folder, before, models)
+    _remove_partial(folder, before, models)
 
     # Until all is done, both the old and the new version of a file count as ours.
-    _record(folder, {path: before.get(path, []) + final.get(path, []) for path in before | final})
-    order = _order(models, changes)
+    _write_manifest(
+        folder, {path: before.get(path, []) + final.get(path, []) for path in before | final}
+    )
+    order = _safe_order(models, changes)
     try:
         _apply_all(folder, changes, order)
     except BaseException:
         with suppress(OSError):
-            _sweep(folder, before | final, order)
+            _remove_partial(folder, before | final, order)
             undo = [Change(c.path, on_disk(folder, c.path), c.old) for c in changes]
             _apply_all(folder, [c for c in undo if c.old != c.new], order[::-1])
         raise
-    _record(folder, final)
+    _write_manifest(folder, final)
     return changes
 
 
-def _sweep(folder: Path, written: Hashes, models: list[str]) -> None:
-    """Removes what a run that was killed left half written."""
+def _remove_partial(folder: Path, written: Hashes, models: list[str]) -> None:
+    """Remove the partial files that a killed run left."""
     for path in written:
         (folder / f"{path}{_PARTIAL}").unlink(missing_ok=True)
-    for home in (folder / model for model in models):
-        if home.resolve().parent == folder.resolve():
-            shutil.rmtree(home / _PARTIAL, ignore_errors=True)
+    for model_folder in (folder / model for model in models):
+        if model_folder.resolve().parent == folder.resolve():
+            shutil.rmtree(model_folder / _PARTIAL, ignore_errors=True)
 
 
-def _order(models: list[str], changes: list[Change]) -> list[str]:
-    """One that keeps the repository valid even if the process is killed, where there is one."""
+def _safe_order(models: list[str], changes: list[Change]) -> list[str]:
+    """An order of models that keeps the repository valid if the process is killed, if any does."""
     stages, shrunk = [], []
     for change in changes:
         if change.is_config and change.new is not None:
@@ -84,22 +89,30 @@ def _parsed(data: bytes | None) -> Config:
 
 
 def _apply_all(folder: Path, changes: list[Change], order: list[str]) -> None:
-    homes = [folder / model for model in order]
-    for home in homes:
-        _apply(home, [change for change in changes if change.model == home.name], homes)
+    model_folders = [folder / model for model in order]
+    for model_folder in model_folders:
+        _apply(
+            model_folder,
+            [change for change in changes if change.model == model_folder.name],
+            model_folders,
+        )
 
 
-def _apply(home: Path, changes: list[Change], ours: list[Path]) -> None:
-    """Triton takes any folder for a model, so one appears and disappears whole, by a rename."""
-    folder = home.parent
+def _apply(model_folder: Path, changes: list[Change], ours: list[Path]) -> None:
+    """Write one model. Triton loads any folder, so a model is added or removed by one rename."""
+    folder = model_folder.parent
     removed = {folder / change.path for change in changes if change.new is None}
-    if home / CONFIG in removed and files_in(home) <= removed and not home.is_symlink():
-        shutil.rmtree(home.rename(_aside(home, ours)))
-    elif changes and not home.exists():
-        staging = _aside(home, ours)
+    if (
+        model_folder / CONFIG in removed
+        and files_in(model_folder) <= removed
+        and not model_folder.is_symlink()
+    ):
+        shutil.rmtree(model_folder.rename(_staging_folder(model_folder, ours)))
+    elif changes and not model_folder.exists():
+        staging = _staging_folder(model_folder, ours)
         for change in changes:
             _replace(staging / change.path.partition("/")[2], change.new or b"")
-        staging.rename(home)
+        staging.rename(model_folder)
     else:
         # New files first and old ones last, so that the config never names a missing file.
         for change in sorted(changes, key=lambda c: (c.new is None, c.is_config)):
@@ -109,11 +122,14 @@ def _apply(home: Path, changes: list[Change], ours: list[Path]) -> None:
                 _replace(folder / change.path, change.new)
 
 
-def _aside(home: Path, ours: list[Path]) -> Path:
-    """Inside another model, where Triton passes it over. With no other, nothing works yet."""
-    hosts = (other for other in ours if other != home and (other / CONFIG).exists())
+def _staging_folder(model_folder: Path, ours: list[Path]) -> Path:
+    """A staging folder inside another model, where Triton ignores it.
+
+    With no other model there is nothing to break, so the model's own folder is used.
+    """
+    hosts = (other for other in ours if other != model_folder and (other / CONFIG).exists())
     if (host := next(hosts, None)) is None:
-        return home
+        return model_folder
     shutil.rmtree(host / _PARTIAL, ignore_errors=True)
     return host / _PARTIAL
 
@@ -137,6 +153,6 @@ def _remove(path: Path, folder: Path) -> None:
         parent.rmdir()
 
 
-def _record(folder: Path, hashes: Hashes) -> None:
+def _write_manifest(folder: Path, hashes: Hashes) -> None:
     if on_disk(folder, MANIFEST) != (data := manifest_bytes(hashes)):
         _replace(folder / MANIFEST, data)

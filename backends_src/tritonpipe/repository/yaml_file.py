@@ -15,7 +15,7 @@ Route = tuple[str | int, ...]
 
 
 class YamlFile:
-    """Scalars stay text, for pydantic to convert: YAML's own guesses spoil `no` and `0123`."""
+    """Scalars stay text, for pydantic to convert: YAML's typing would spoil `no` and `0123`."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -35,7 +35,7 @@ class YamlFile:
             raise ConfigError(f"{path}: not valid YAML: {error}") from None
 
     def place(self, route: Sequence[str | int]) -> str:
-        """`file:line` of the value at `route`, or of the nearest that holds it."""
+        """`file:line` of the value at `route`, or of its nearest parent."""
         folded = _folded(route)
         known = (folded[:length] for length in range(len(folded), 0, -1))
         return f"{self._path}:{next((self._lines[r] for r in known if r in self._lines), 1)}"
@@ -44,14 +44,14 @@ class YamlFile:
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else self._text(node)
         if isinstance(node, yaml.MappingNode):
-            self._refuse_repeats(node)
+            self._refuse_duplicate_keys(node)
             self._loader.flatten_mapping(node)
             entries = [(self._text(key), key, value) for key, value in node.value]
             return {name: self._child(value, (*route, name), key) for name, key, value in entries}
         return [self._child(item, (*route, i), item) for i, item in enumerate(node.value)]
 
     def _text(self, node: yaml.Node) -> str:
-        # YAML leaves the two halves of an escaped emoji apart.
+        # Join the surrogate pairs of escapes, such as an emoji's, which YAML leaves apart.
         with suppress(UnicodeDecodeError):
             if "\0" not in (text := str(node.value)):
                 return text.encode("utf-16", "surrogatepass").decode("utf-16")
@@ -61,8 +61,8 @@ class YamlFile:
         self._lines[_folded(route)] = marked.start_mark.line + 1
         return self._plain(node, route)
 
-    def _refuse_repeats(self, node: yaml.MappingNode) -> None:
-        if node in self._checked:  # An alias: its merged keys may repeat by now.
+    def _refuse_duplicate_keys(self, node: yaml.MappingNode) -> None:
+        if node in self._checked:  # Seen before, through an alias; merged keys may repeat by now.
             return
         seen = set()
         for key, _ in node.value:

@@ -1,1 +1,1 @@
-"""Proves an installation on its own hardware: `tritonpipe selfcheck`."""
+"""`tritonpipe selfcheck`: tests an installation's answers and speed on its own hardware."""

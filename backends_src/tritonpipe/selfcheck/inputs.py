@@ -17,7 +17,7 @@ SENTENCES = (
     "Peter thinks it is fine, more or less.",
 )
 
-# Width and height. The last is a strip that fits none of DETR's usual canvases.
+# Width and height. The last is a thin strip, which fits none of DETR's usual input sizes.
 _SIZES = ((640, 480), (480, 640), (640, 427), (500, 500), (1360, 20))
 
 

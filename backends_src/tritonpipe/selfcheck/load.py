@@ -1,4 +1,4 @@
-"""Load for pipelines that answer thousands of requests a second.
+"""A light load generator, for pipelines that answer thousands of requests a second.
 
 Each request is encoded once, and one thread sends those bytes over many connections. Replies are
 read only after the clock has stopped. `tritonclient` would take more CPU than the server does.
@@ -19,7 +19,7 @@ from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.I)
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,20 @@ class Load:
     requests: Sequence[bytes]
 
     def run(self, clients: int, seconds: float) -> tuple[Timing, list[tuple[int, str]]]:
-        """Send the requests in turn, each at least once, and each client one at a time.
+        """Cycle through the requests, each at least once, with one in flight for each client.
 
-        With the timing come the distinct answers, each with the number of its request.
+        Returns the timing, and the distinct answers, each with the index of its request.
         """
         replies: set[tuple[int, bytes]] = set()
         latencies: list[float] = []
-        turns = itertools.count()
+        counter = itertools.count()
 
         async def client() -> None:
             reader, writer = await asyncio.open_connection(self.addresses.host, self.addresses.http)
             with closing(writer):
-                for turn in turns:
-                    sent, number = time.perf_counter(), turn % len(self.requests)
-                    if sent - start > seconds and turn >= len(self.requests):
+                for count in counter:
+                    sent, number = time.perf_counter(), count % len(self.requests)
+                    if sent - start > seconds and count >= len(self.requests):
                         return
                     writer.write(self.requests[number])
                     length = _LENGTH.findall(await reader.readuntil(b"\r\n\r\n"))[0]
@@ -49,7 +49,7 @@ class Load:
                     latencies.append(time.perf_counter() - sent)
 
         async def all_clients() -> None:
-            async with asyncio.timeout(seconds + _PATIENCE_SECONDS):
+            async with asyncio.timeout(seconds + _TIMEOUT_SECONDS):
                 await asyncio.gather(*(client() for _ in range(clients)))
 
         start, cpu = time.perf_counter(), time.thread_time()
@@ -64,7 +64,7 @@ class Load:
 def http_request(
     model: str, tensors: tuple[str, str], item: bytes, parameters: Mapping[str, str]
 ) -> bytes:
-    """One BYTES item in, one BYTES output back, by KServe's binary extension."""
+    """A raw HTTP request for one BYTES input and one BYTES output, in KServe's binary extension."""
     data = struct.pack("<I", len(item)) + item
     tensor = {"name": tensors[0], "datatype": "BYTES", "shape": [1, 1]}
     header = json.dumps(

@@ -1,7 +1,7 @@
-"""The peer for timing: an ensemble as tutorials write it.
+"""The baseline that selfcheck times our pipelines against: an ensemble as tutorials write it.
 
 It has three Python models with FP32 tensors between them, and each takes one request at a time.
-A request's parameters say which specimen to run, so one server does for all.
+A request's parameters say which network to run, so one server serves them all.
 """
 
 import json
@@ -36,7 +36,7 @@ def write_repository(folder: Path) -> None:
 
 
 class TritonPythonModel:
-    """Any of the three steps."""
+    """Implements all three steps; the model's name selects one."""
 
     def initialize(self, args: dict[str, str]) -> None:
         self._step = args["model_name"]

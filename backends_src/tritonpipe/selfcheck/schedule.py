@@ -1,4 +1,4 @@
-"""Runs the trials. Several servers load at once, but only one is timed at a time."""
+"""Runs the check of each network. Several servers load at once, but one is timed at a time."""
 
 import os
 import warnings
@@ -14,7 +14,7 @@ from tritonpipe.machine import cores
 from tritonpipe.models.sources import ROOT_VARIABLE
 from tritonpipe.networks.device import torch_cuda_problem
 from tritonpipe.selfcheck import plain_ensemble
-from tritonpipe.selfcheck.trial import Outcome, Trial
+from tritonpipe.selfcheck.network_check import NetworkCheck, Outcome
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.serving import ServeOptions, serve_repository
 from tritonpipe.server.temp_files import scratch_folder
@@ -27,7 +27,7 @@ def selfcheck(
 ) -> Iterator[Outcome]:
     if device == "cuda" and (problem := torch_cuda_problem(0)):
         raise ConfigError(f"device is cuda, but {problem}")
-    os.environ.pop(ROOT_VARIABLE, None)  # Each trial names its model from its own folder.
+    os.environ.pop(ROOT_VARIABLE, None)  # Each check's model path is relative to its own folder.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -36,7 +36,9 @@ def selfcheck(
         for first in range(0, len(names), at_once):
             group = names[first : first + at_once]
             say(f"Checking {', '.join(group)}…")
-            yield from _run([Trial(name, scratch / name, device, small) for name in group], plain)
+            yield from _run(
+                [NetworkCheck(name, scratch / name, device, small) for name in group], plain
+            )
 
 
 @contextmanager
@@ -47,23 +49,23 @@ def _plain_server(repository: Path) -> Iterator[Addresses]:
         triton.kill()
 
 
-def _run(trials: list[Trial], plain: Addresses) -> Iterator[Outcome]:
+def _run(checks: list[NetworkCheck], plain: Addresses) -> Iterator[Outcome]:
     with ExitStack() as servers:
-        with ThreadPoolExecutor(len(trials)) as pool:
-            for trial in trials:
-                servers.callback(trial.stop)
-                with warnings.catch_warnings(action="ignore"):  # The exporters have many.
-                    _attempt(trial, trial.create)
-                pool.submit(_attempt, trial, trial.start)
-        for trial in trials:
-            _attempt(trial, trial.measure, plain)
-            trial.stop()
-            yield trial.outcome
+        with ThreadPoolExecutor(len(checks)) as pool:
+            for check in checks:
+                servers.callback(check.stop)
+                with warnings.catch_warnings(action="ignore"):  # torch's exporters warn a lot.
+                    _attempt(check, check.create)
+                pool.submit(_attempt, check, check.start)
+        for check in checks:
+            _attempt(check, check.measure, plain)
+            check.stop()
+            yield check.outcome
 
 
-def _attempt(trial: Trial, step: Callable[..., None], *arguments: object) -> None:
-    """A step that fails ends its own trial, and no other."""
-    outcome = trial.outcome
+def _attempt(check: NetworkCheck, step: Callable[..., None], *arguments: object) -> None:
+    """Run one step of a check. A failure is recorded, and ends only that check."""
+    outcome = check.outcome
     if outcome.error or outcome.skipped:
         return
     try:

@@ -15,8 +15,7 @@ from tritonpipe.models.detectors import describe_detector
 from tritonpipe.stages.functions import load_function, users_code
 from tritonpipe.stages.rows import image_sizes, pack_layers
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
-from tritonpipe.vision.framing import Size
-from tritonpipe.vision.parsing import PictureSize
+from tritonpipe.vision.framing import PictureSize, Size
 from tritonpipe.vision.ssd import Layers
 
 

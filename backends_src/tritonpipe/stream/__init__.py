@@ -1,1 +1,1 @@
-"""Token requests from a host process, answered in order through a pipe."""
+"""`tritonpipe stream`: answers a parent process's token requests, in order, through a pipe."""

@@ -1,4 +1,4 @@
-"""The two protocols: what a request holds, and how its reply is spelt."""
+"""The two wire formats, ndjson and ml-cpp: how a request is parsed, and a reply is written."""
 
 import json
 import sys
@@ -21,11 +21,11 @@ DialectName = Literal["ndjson", "ml-cpp"]
 
 @dataclass(frozen=True)
 class Dialect:
-    """Replies are given as members of a JSON object, to follow its `request_id`."""
+    """A wire format. Each reply is the JSON members that follow `request_id`, with no braces."""
 
     split: Callable[[Iterable[str]], Iterator[list[Document]]]
     read: Callable[[Mapping[str, Any]], Tokens | str]
-    """A request's tokens, or the reply to one that needs no model."""
+    """Returns a request's tokens, or the reply itself if the request needs no model."""
     answer: Callable[[Prediction], str]
     refuse: Callable[[str], str]
     in_array: bool = False
@@ -62,7 +62,7 @@ def _answer_ml_cpp(found: Prediction) -> str:
 
 
 def _control(fields: Mapping[str, Any]) -> str:
-    """Triton's own instances do the work and nothing is cached, so these change nothing."""
+    """Answer an ml-cpp control message. None has an effect: Triton does the work, with no cache."""
     control, count = fields["control"], fields.get("num_allocations")
     if type(control) is not int or control not in (0, 1, 2):
         raise InvalidInput(f"control: expected 0, 1 or 2, got {quoted(control)}")

@@ -1,4 +1,4 @@
-"""Cuts arriving text into JSON documents, so that a broken one spoils no other."""
+"""Splits incoming text into JSON documents, so that a malformed one affects no other."""
 
 import json
 import math
@@ -11,14 +11,14 @@ from tritonpipe.errors import InvalidInput
 
 MAX_BYTES = 2**20
 _BLANK = " \t\n\ufeff"  # Files that were joined have a byte order mark in the middle.
-_MARKS = re.compile(r'([{}"\\\n])')
+_DELIMITERS = re.compile(r'([{}"\\\n])')
 
 
 @dataclass(frozen=True)
 class Document:
     line: int
     text: str
-    """Of one that is too long, only enough to tell."""
+    """For a document over the limit, only enough text to show that it is too long."""
 
     def fields(self) -> dict[str, Any]:
         try:
@@ -42,7 +42,7 @@ def _finite(text: str) -> float:
     return number
 
 
-class _Draft:
+class _DocumentBuffer:
     """The document being read, and those finished since they were last taken."""
 
     def __init__(self) -> None:
@@ -68,45 +68,45 @@ class _Draft:
 
 def by_line(pieces: Iterable[str]) -> Iterator[list[Document]]:
     """One document a line. Those that arrive together come out together."""
-    draft = _Draft()
+    buffer = _DocumentBuffer()
     for piece in pieces:
         *lines, rest = piece.split("\n")
         for line in lines:
-            draft.add(line)
-            draft.finish()
-            draft.line += 1
-        draft.add(rest)
-        yield draft.take()
-    draft.finish()
-    yield draft.take()
+            buffer.add(line)
+            buffer.finish()
+            buffer.line += 1
+        buffer.add(rest)
+        yield buffer.take()
+    buffer.finish()
+    yield buffer.take()
 
 
 def by_brace(pieces: Iterable[str]) -> Iterator[list[Document]]:
-    """Objects one after another, on any number of lines.
+    """Split a sequence of JSON objects, each on any number of lines.
 
     A broken one ends at a line break inside a string, or at the next `{` that can't be a value.
     """
-    draft, depth, quoted, escaped, previous = _Draft(), 0, False, False, ""
+    buffer, depth, quoted, escaped, previous = _DocumentBuffer(), 0, False, False, ""
     for piece in pieces:
-        for part in filter(None, _MARKS.split(piece)):
+        for part in filter(None, _DELIMITERS.split(piece)):
             if part == "{" and not quoted:
                 if depth == 0 or previous != ":":
-                    draft.finish()
+                    buffer.finish()
                     depth = 0
                 depth += 1
-            draft.add(part)
+            buffer.add(part)
             if part == "\n" and (quoted or depth == 0):
-                draft.finish()
+                buffer.finish()
                 depth, quoted = 0, False
             elif part == '"' and not escaped:
                 quoted = not quoted
             elif part == "}" and not quoted and depth:
                 depth -= 1
                 if depth == 0:
-                    draft.finish()
+                    buffer.finish()
             escaped = quoted and part == "\\" and not escaped
             previous = part.rstrip(" \t")[-1:] or previous
-            draft.line += part == "\n"
-        yield draft.take()
-    draft.finish()
-    yield draft.take()
+            buffer.line += part == "\n"
+        yield buffer.take()
+    buffer.finish()
+    yield buffer.take()

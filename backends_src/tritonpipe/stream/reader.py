@@ -22,7 +22,7 @@ class StreamReader:
         self._deadline = math.inf
 
     def wind_down(self) -> None:
-        """End the input soon. What the host has already sent is still read, to be answered."""
+        """End the input soon. Requests that were already sent are still read, to be answered."""
         self._deadline = min(self._deadline, time.monotonic() + _WIND_DOWN_SECONDS)
 
     def __iter__(self) -> Iterator[str]:
@@ -42,7 +42,7 @@ class StreamReader:
                 yield chunk
 
     def _readable(self) -> bool:
-        if sys.platform == "win32":  # Its select takes only sockets, so the read itself waits.
+        if sys.platform == "win32":  # Windows' select takes only sockets, so the read blocks.
             return True
         return bool(select.select([self._descriptor], [], [], _POLL_SECONDS)[0])
 

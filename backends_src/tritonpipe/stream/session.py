@@ -16,24 +16,24 @@ from tritonpipe.stream.tokens import Prediction, TokenPipeline, Tokens
 _REQUESTS_IN_A_CALL = 16
 _CALLS_IN_FLIGHT = 16
 
-Outcome = Prediction | TritonpipeError | str
+RequestResult = Prediction | TritonpipeError | str
 
 
 @dataclass(frozen=True)
 class StreamReply:
     line: int
     request_id: object
-    outcome: Outcome
+    outcome: RequestResult
 
 
 class Session:
-    def __init__(self, classifier: TokenPipeline, dialect: Dialect, intake: StreamReader) -> None:
-        self._classifier, self._dialect, self._intake = classifier, dialect, intake
+    def __init__(self, classifier: TokenPipeline, dialect: Dialect, reader: StreamReader) -> None:
+        self._classifier, self._dialect, self._reader = classifier, dialect, reader
         self._lost: Unavailable | None = None
 
     def run(self, out: TextIO) -> int:
         """Returns how many requests failed. Raises at the end if the server has gone away."""
-        # One vocabulary-wide answer can take 62 MB.
+        # An answer with a logit for every word of the vocabulary can take 62 MB.
         in_flight = 2 if self._classifier.vocabulary_wide else _CALLS_IN_FLIGHT
         in_array, failed, comma = self._dialect.in_array, 0, ""
         out.write("[" if in_array else "")
@@ -41,7 +41,7 @@ class Session:
             for replies in in_order(self._answer, self._groups(), in_flight):
                 for reply in replies:
                     failed += isinstance(reply.outcome, TritonpipeError)
-                    out.write(f"{comma}{self._spelt(reply)}\n")
+                    out.write(f"{comma}{self._format(reply)}\n")
                     comma = "," if in_array else ""
                 out.flush()
         finally:
@@ -52,15 +52,15 @@ class Session:
         return failed
 
     def _groups(self) -> Iterator[Sequence[Document]]:
-        """Requests that arrived together may share a call. None waits for a later one."""
+        """Group requests that arrived together into calls. No request waits for a later one."""
         size = 1 if self._classifier.per_token else _REQUESTS_IN_A_CALL
-        for arrived in self._dialect.split(self._intake):
+        for arrived in self._dialect.split(self._reader):
             yield from (arrived[start : start + size] for start in range(0, len(arrived), size))
 
     def _answer(self, documents: Sequence[Document]) -> list[StreamReply]:
         ids: dict[int, object] = {}
-        outcomes: dict[int, Outcome] = {}
-        alike: dict[frozenset[str], dict[int, Tokens]] = defaultdict(dict)
+        outcomes: dict[int, RequestResult] = {}
+        by_input_names: dict[frozenset[str], dict[int, Tokens]] = defaultdict(dict)
         for index, document in enumerate(documents):
             try:
                 fields = document.fields()
@@ -68,14 +68,14 @@ class Session:
                 if isinstance(request := self._dialect.read(fields), str):
                     outcomes[index] = request
                 else:
-                    alike[frozenset(request)][index] = request
+                    by_input_names[frozenset(request)][index] = request
             except InvalidInput as error:
                 outcomes[index] = error
-        for requests in alike.values():
+        for requests in by_input_names.values():
             outcomes.update(zip(requests, self._predict(list(requests.values())), strict=True))
         return [StreamReply(each.line, ids.get(i), outcomes[i]) for i, each in enumerate(documents)]
 
-    def _predict(self, requests: list[Tokens]) -> Sequence[Outcome]:
+    def _predict(self, requests: list[Tokens]) -> Sequence[RequestResult]:
         if self._lost:
             return [self._lost] * len(requests)
         try:
@@ -83,13 +83,13 @@ class Session:
         except TritonpipeError as error:
             if not isinstance(error, InvalidInput) and not self._classifier.reachable():
                 self._lost = Unavailable(f"the server has gone away: {error}")
-                self._intake.wind_down()
+                self._reader.wind_down()
             if len(requests) == 1:
                 return [self._lost or error]
-        half = len(requests) // 2  # Until the one at fault is alone.
+        half = len(requests) // 2  # Bisect until the failing request is alone.
         return [*self._predict(requests[:half]), *self._predict(requests[half:])]
 
-    def _spelt(self, reply: StreamReply) -> str:
+    def _format(self, reply: StreamReply) -> str:
         match reply.outcome:
             case Prediction() as found:
                 members = self._dialect.answer(found)

@@ -1,1 +1,1 @@
-"""Video in; detections for each frame, and an annotated MP4, out. `pipeline` joins the parts."""
+"""Runs a detector over a video, for per-frame detections and an annotated MP4. See `pipeline`."""

@@ -1,4 +1,4 @@
-"""The source's sound in the output: AAC is copied, and anything else becomes AAC."""
+"""Writes the source's audio to the output: AAC is copied, and anything else is encoded as AAC."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,18 +8,18 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
-Piece: TypeAlias = "av.Packet[av.AudioStream] | av.AudioFrame"
+AudioData: TypeAlias = "av.Packet[av.AudioStream] | av.AudioFrame"
 
 _RATE = 48000
-_DRIFT = _RATE // 20
-"""By how many samples the sound may be out of step before that is put right."""
+_MAX_DRIFT = _RATE // 20
+"""How many samples the audio may drift before it is dropped, or padded with silence."""
 _LEAD_IN = Fraction(1, 10)
-"""An AAC decoder needs the packet before the first one that is heard."""
+"""Seconds of audio kept before time 0: an AAC decoder needs the packet before the first one."""
 
 
 @dataclass(frozen=True)
-class Sound:
-    piece: Piece
+class TimedAudio:
+    data: AudioData
     time: Fraction
 
 
@@ -33,17 +33,17 @@ class CopiedTrack:
         self._stream = container.add_stream_from_template(source)
         self._last = -_LEAD_IN
 
-    def write(self, sound: Sound) -> None:
-        packet = sound.piece
+    def write(self, audio: TimedAudio) -> None:
+        packet = audio.data
         assert isinstance(packet, av.Packet) and packet.time_base
-        if sound.time > self._last:
-            self._last = sound.time
-            packet.pts = packet.dts = round(sound.time / packet.time_base)
+        if audio.time > self._last:
+            self._last = audio.time
+            packet.pts = packet.dts = round(audio.time / packet.time_base)
             packet.stream = self._stream
             self._container.mux(packet)
 
     def finish(self) -> None:
-        """Nothing is held back."""
+        """A copied track buffers nothing, so there is nothing to flush."""
 
 
 class EncodedTrack:
@@ -54,13 +54,13 @@ class EncodedTrack:
         self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
         self._written = 0
 
-    def write(self, sound: Sound) -> None:
-        frame = sound.piece
+    def write(self, audio: TimedAudio) -> None:
+        frame = audio.data
         assert isinstance(frame, av.AudioFrame)
-        gap = round(sound.time * _RATE) - self._written
-        if gap < -_DRIFT:
+        gap = round(audio.time * _RATE) - self._written
+        if gap < -_MAX_DRIFT:
             return
-        if gap > _DRIFT:
+        if gap > _MAX_DRIFT:
             for done in range(0, gap, _RATE):
                 self._encode(self._silence(min(_RATE, gap - done)))
         # The format can change within a stream, and a resampler takes only one.

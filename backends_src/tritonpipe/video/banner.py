@@ -1,4 +1,4 @@
-"""The words at the top of a frame: its number, and what is in it."""
+"""The text at the top of an annotated frame: its number, and counts of its objects."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ class Banner:
             for name in (_GROUPS if count is None else names)
         }
         self.classes = [name for name in self._counted if not _group(name)]
-        """The names that the model must know."""
+        """The class names that the model must have; groups are left out."""
 
     def phrases(self, frame: VideoFrame) -> list[str]:
         found = [{name_key(item.label), str(item.class_id)} for item in frame.detections]

@@ -1,7 +1,8 @@
-"""What is asked of a video, and what each of its frames gives back."""
+"""The options of a video run, the result for each frame, and the run's summary."""
 
 import logging
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ class VideoJob:
     reconnect: float = 30
     """For how many seconds to try to get a lost live source back."""
     show: Callable[[str], None] = logging.getLogger(__name__).warning
-    """Is told when a live source is lost, and when it is back."""
+    """Called with a message when a live source is lost, and when it is back."""
 
     def __post_init__(self) -> None:
         for name, value in (("every", self.every), ("limit", self.limit)):
@@ -38,7 +39,7 @@ class VideoJob:
 @dataclass(frozen=True)
 class VideoFrame(Detections):
     frame: int
-    """Its number in the source, from 0. A live source skips the numbers of dropped frames."""
+    """The frame's index in the source, from 0. A live source skips those of dropped frames."""
     time: float
     """Seconds since the first frame."""
     inferred: bool
@@ -52,6 +53,35 @@ class VideoFrame(Detections):
         return dict(Counter(found.label for found in self.detections))
 
     def record(self) -> dict[str, Any]:
-        """All but the pixels, for a line of JSON."""
+        """Every field but the pixels, for a line of JSON."""
         names = ("frame", "time", "width", "height", "inferred", "detections", "counts")
         return {name: getattr(self, name) for name in names}
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self.frames = 0
+        self._inferred = 0
+        self._dropped = 0
+        self._most: Counter[str] = Counter()
+
+    def add(self, frame: VideoFrame) -> None:
+        self.frames += 1
+        self._inferred += frame.inferred
+        self._dropped = frame.frame + 1 - self.frames
+        self._most |= Counter(frame.counts)
+
+    def __str__(self) -> str:
+        seconds = time.monotonic() - self._start
+        text = f"{_frames(self.frames)} in {seconds:.1f} s ({self.frames / seconds:.1f} a second)"
+        if self._inferred != self.frames:
+            text += f", {self._inferred} of them inferred"
+        if self._dropped:
+            text += f"; dropped {_frames(self._dropped)} to keep up with the live source"
+        most = ", ".join(f"{label} {count}" for label, count in self._most.most_common())
+        return f"{text}.\n" + (f"Most in one frame: {most}." if most else "No objects were found.")
+
+
+def _frames(count: int) -> str:
+    return f"{count} frame{'s' * (count != 1)}"

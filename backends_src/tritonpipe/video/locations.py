@@ -1,4 +1,4 @@
-"""Where a video comes from, and where its annotated copy may go."""
+"""Parses a video's path or URI, and checks the path of its annotated copy."""
 
 import os
 import re
@@ -15,9 +15,9 @@ _MP4 = (".mp4", ".m4v", ".mov")
 @dataclass(frozen=True)
 class Location:
     name: str
-    """For messages: as it was given, less any password."""
+    """The name for messages: as it was given, without any password."""
     address: str
-    """For FFmpeg."""
+    """The address to give FFmpeg."""
     path: Path | None = None
 
 
@@ -35,7 +35,7 @@ def locate(source: str | os.PathLike[str]) -> Location:
 
 
 def file_address(path: Path) -> str:
-    """FFmpeg would take what comes before a colon in a bare name for a protocol."""
+    """Adds `file:`, or FFmpeg would read the part of a name before a colon as a protocol."""
     return f"file:{path}"
 
 
@@ -45,7 +45,7 @@ def _file(name: str, path: Path) -> Location:
 
 def check_target(out: Path, source: Location) -> None:
     """Refuse an output that can't be written, or must not be. Nothing is touched."""
-    # The folders that are still to be made count too: `new/../source.mp4` is the source.
+    # Resolve folders that don't exist yet too: `new/../source.mp4` is the source.
     real = Path(os.path.realpath(out))
     if source.path and source.path.exists() and real.exists() and real.samefile(source.path):
         raise InvalidInput(f"{out} is the source itself; choose another name for the output")

@@ -46,7 +46,7 @@ def run(
     with ExitStack() as until_read:
         source = until_read.enter_context(VideoSource(location))
         writer = Writer(Path(job.out), source) if job.out else None
-        reader = Reader(source, job, writer.hear if writer else lambda sound: None)
+        reader = Reader(source, job, writer.queue_audio if writer else lambda sound: None)
         until_read.pop_all()
 
     in_flight = _IN_FLIGHT_LIVE if source.live else _IN_FLIGHT

@@ -1,4 +1,4 @@
-"""Decodes on a thread of its own. A recording waits for its consumer; a live source does not."""
+"""Decodes on its own thread. A recording waits for its consumer; a live source drops frames."""
 
 import math
 import threading
@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tritonpipe.errors import InvalidInput
-from tritonpipe.video.audio import Sound
+from tritonpipe.video.audio import TimedAudio
 from tritonpipe.video.job import VideoJob
 from tritonpipe.video.source import Decoded, VideoSource
 
-_AHEAD = 8
+_READ_AHEAD = 8
 """How many frames of a recording are decoded before they are asked for."""
-_BURST = 64
+_MAX_BURST = 64
 """How many frames of a live source may wait, as networks deliver them in bursts."""
-_STALE = 0.5
-"""A live frame that has waited for this many seconds gives way to a newer one."""
-_LONGEST_PAUSE = 2.0
+_STALE_SECONDS = 0.5
+"""A live frame that has waited this many seconds is dropped, if there is a newer one."""
+_MAX_BACKOFF = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,11 @@ class Arrival:
 class Reader:
     """Takes over `source`, and closes it."""
 
-    def __init__(self, source: VideoSource, job: VideoJob, hear: Callable[[Sound], None]) -> None:
-        self._job, self._hear, self._live = job, hear, source.live
-        self._waiting: deque[Arrival] = deque(maxlen=_BURST)
+    def __init__(
+        self, source: VideoSource, job: VideoJob, on_audio: Callable[[TimedAudio], None]
+    ) -> None:
+        self._job, self._on_audio, self._live = job, on_audio, source.live
+        self._waiting: deque[Arrival] = deque(maxlen=_MAX_BURST)
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._ended = False
@@ -48,7 +50,7 @@ class Reader:
         """The next frame. None at the end, or without `wait` if there is none yet."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._ended or not wait)
-            stale = time.monotonic() - _STALE
+            stale = time.monotonic() - _STALE_SECONDS
             while self._live and len(self._waiting) > 1 and self._waiting[0].at < stale:
                 self._waiting.popleft()
             self._changed.notify_all()
@@ -58,7 +60,7 @@ class Reader:
         with self._changed:
             self._closed.set()
             self._changed.notify_all()
-        self._thread.join(1)  # One that waits for the network ends when that times out.
+        self._thread.join(1)  # A thread blocked on the network ends when the read times out.
 
     def _read(self, source: VideoSource) -> None:
         try:
@@ -78,15 +80,16 @@ class Reader:
                 self._changed.notify_all()
 
     def _has_room(self) -> bool:
-        return self._live or len(self._waiting) < _AHEAD or self._closed.is_set()
+        return self._live or len(self._waiting) < _READ_AHEAD or self._closed.is_set()
 
     def _frames(self, source: VideoSource) -> Generator[Decoded, None, None]:
         while True:
             last, origin = source.first, math.inf
             try:
                 with source:
-                    for last in source.frames(self._hear):
-                        # By the promptest frame, for a decoder gives up its last ones late.
+                    for last in source.frames(self._on_audio):
+                        # The clock time of the source's time 0, judged by the frame with the least
+                        # delay: a decoder releases its last frames late.
                         origin = min(origin, time.monotonic() - float(last.time))
                         yield last
             except InvalidInput:
@@ -97,18 +100,18 @@ class Reader:
             source = self._reconnect(source, last.time + last.duration, origin + last.time)
 
     def _reconnect(self, lost: VideoSource, end: Fraction, seen: float) -> VideoSource:
-        """The source again, with its times carried on across the gap."""
-        name, patience = lost.location.name, self._job.reconnect
-        if patience:
-            self._job.show(f"Lost {name}; reconnecting for up to {patience:g} s.")
-        deadline, pause = time.monotonic() + patience, 0.1
-        while time.monotonic() < deadline and not self._closed.wait(pause):
+        """Reopen a lost source, with its frame times continuing across the gap."""
+        name, timeout = lost.location.name, self._job.reconnect
+        if timeout:
+            self._job.show(f"Lost {name}; reconnecting for up to {timeout:g} s.")
+        deadline, backoff = time.monotonic() + timeout, 0.1
+        while time.monotonic() < deadline and not self._closed.wait(backoff):
             gap = Fraction(round((time.monotonic() - seen) * 1000), 1000)
             try:
                 source = VideoSource(lost.location, resume_at=end + gap)
             except InvalidInput:
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                backoff = min(2 * backoff, _MAX_BACKOFF)
             else:
                 self._job.show(f"Reconnected to {name} after {float(gap):.1f} s.")
                 return source
-        raise InvalidInput(f"{name}: the stream ended, and was not back within {patience:g} s")
+        raise InvalidInput(f"{name}: the stream ended, and was not back within {timeout:g} s")

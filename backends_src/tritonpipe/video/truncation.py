@@ -1,24 +1,24 @@
-"""Notices that a recording is cut short, which FFmpeg takes for its normal end."""
+"""Detects a truncated recording, which FFmpeg treats as a normal end of file."""
 
 import av
 from av.container import InputContainer
 
-_SLACK = 0.25
-"""Seconds by which a whole file's packets may fall short of the length that it states."""
+_TOLERANCE = 0.25
+"""Seconds by which an intact file's packets may fall short of its stated duration."""
 
 
-class Completeness:
+class TruncationCheck:
     def __init__(self, container: InputContainer, video: av.VideoStream) -> None:
         self._container, self._video = container, video
         self._packets = 0
         self._reached = 0.0
         self.damaged = 0
-        """How many packets of the picture could not be decoded."""
+        """How many video packets could not be decoded."""
 
-    def saw(self, packet: "av.Packet[av.stream.Stream]") -> None:
-        stamp = packet.dts if packet.pts is None else packet.pts
-        if stamp is not None and packet.time_base:
-            end = float((stamp + (packet.duration or 0)) * packet.time_base)
+    def add_packet(self, packet: "av.Packet[av.stream.Stream]") -> None:
+        timestamp = packet.dts if packet.pts is None else packet.pts
+        if timestamp is not None and packet.time_base:
+            end = float((timestamp + (packet.duration or 0)) * packet.time_base)
             self._reached = max(self._reached, end)
         self._packets += packet.stream.index == self._video.index and packet.size > 0
 
@@ -41,4 +41,4 @@ class Completeness:
                 stated = (container.duration or 0) / av.time_base
             case _:  # Bare streams state no length.
                 return False
-        return self._reached < stated - max(_SLACK, 1 / float(video.guessed_rate or 1))
+        return self._reached < stated - max(_TOLERANCE, 1 / float(video.guessed_rate or 1))

@@ -37,14 +37,14 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
         _outline(canvas, found, line)
     below_banner = 0
     for words in _wrapped(banner, text_size, width):
-        plate = _plate(words, text_size, width, _WHITE, _BLACK)
-        _paste(canvas, plate, 0, below_banner)
-        below_banner += len(plate)
+        text_image = _text_image(words, text_size, width, _WHITE, _BLACK)
+        _paste(canvas, text_image, 0, below_banner)
+        below_banner += len(text_image)
     for found in reversed(detections):
         caption = f"{' '.join(found.label.split())} {found.score:.2f}"
-        plate = _plate(caption, text_size, width, _BLACK, colour(found.class_id))
-        x = max(0, min(round(found.box[0]), width - plate.shape[1]))
-        _paste(canvas, plate, x, max(below_banner, round(found.box[1]) - len(plate)))
+        text_image = _text_image(caption, text_size, width, _BLACK, colour(found.class_id))
+        x = max(0, min(round(found.box[0]), width - text_image.shape[1]))
+        _paste(canvas, text_image, x, max(below_banner, round(found.box[1]) - len(text_image)))
     return canvas
 
 
@@ -64,13 +64,13 @@ def _wrapped(phrases: Sequence[str], size: int, width: int) -> list[str]:
     return lines
 
 
-@lru_cache(maxsize=128)  # Setting text takes longer than all else here, and videos repeat it.
-def _plate(text: str, size: int, widest: int, ink: Colour, ground: Colour) -> Array:
-    """Text on a plain ground, set smaller if it would be too wide."""
+@lru_cache(maxsize=128)  # Rendering text is the slowest step, and videos repeat it.
+def _text_image(text: str, size: int, widest: int, foreground: Colour, background: Colour) -> Array:
+    """Text on a solid background, in a smaller font if it would be too wide."""
     size = max(_SMALLEST_TEXT, min(size, size * widest // _width(text, size)))
-    plate = Image.new("RGB", (min(widest, _width(text, size)), round(size * 1.3)), ground)
-    ImageDraw.Draw(plate).text((size // 4, 0), text, fill=ink, font=_font(size))
-    return np.asarray(plate)
+    text_image = Image.new("RGB", (min(widest, _width(text, size)), round(size * 1.3)), background)
+    ImageDraw.Draw(text_image).text((size // 4, 0), text, fill=foreground, font=_font(size))
+    return np.asarray(text_image)
 
 
 def _width(text: str, size: int) -> int:
@@ -82,6 +82,6 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _paste(canvas: Array, plate: Array, x: int, y: int) -> None:
-    place = canvas[y : y + plate.shape[0], x : x + plate.shape[1]]
-    place[:] = plate[: place.shape[0], : place.shape[1]]
+def _paste(canvas: Array, text_image: Array, x: int, y: int) -> None:
+    place = canvas[y : y + text_image.shape[0], x : x + text_image.shape[1]]
+    place[:] = text_image[: place.shape[0], : place.shape[1]]

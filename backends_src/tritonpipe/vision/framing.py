@@ -1,4 +1,4 @@
-"""How a picture is fitted to a network's input, and how boxes find their way back."""
+"""How a picture is resized to a network's input, and how boxes are mapped back to the picture."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Picture:
     pixels: Array
     """RGB [h,w,3], perhaps already shrunk."""
     source: Size
-    """Its size as a viewer shows it."""
+    """The original's size, after any EXIF rotation."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,23 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class PictureSize:
+    """The upright picture's size in pixels, which a user's parser gets beside the outputs."""
+
+    height: int
+    width: int
+    placement: Placement
+
+    def from_input(self, boxes: ArrayLike) -> Array:
+        """Boxes [...,4], x1 y1 x2 y2, from pixels of the network's input to the picture's."""
+        return self.placement.to_picture(boxes) * ((self.width, self.height) * 2)
+
+
+@dataclass(frozen=True)
 class Framing:
     resize: Resize
     size: Size
-    """The canvas; for shortest-side, the short side and the limit of the long one."""
+    """The network's input size; for shortest-side, the short side and the limit of the long one."""
     antialias: bool
     """Whether shrinking averages (as Pillow does) or samples (as OpenCV and TensorFlow do)."""
     centred: bool = True

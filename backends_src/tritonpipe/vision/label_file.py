@@ -19,7 +19,7 @@ _ID_LAST = re.compile(r"(?P<name>.+?)\s*[:,;\t]\s*" + _ID + r"[\s,;]*")
 _ID_COLUMN = re.compile(r"\d+[,;\t]\D")
 _HEADING = r'"?(?:(?:class|category|label|display)[ _]?)?(?:id|index|name|label|class|category)"?'
 _HEADER = re.compile(rf"(?:{_HEADING})?[\s,;:]+{_HEADING}[,;]*|sep=.|[\s,;]+", re.IGNORECASE)
-# With the space, because "#" and "#1" may be names.
+# A comment needs the space, because "#" and "#1" may be class names.
 _COMMENT = re.compile(r"^(?:#|//) +\S.*", re.MULTILINE)
 _STRUCTURED = re.compile(r"""\A\s*(\{|\[\s*["'\]]|\[[^\]\n]*,|- |---\n)|^names\s*:""", re.MULTILINE)
 _ITEM = re.compile(r"\bitem\s*:?\s*\{(.*?)\}", re.DOTALL)
@@ -98,6 +98,6 @@ def _by_id(pairs: Iterable[tuple[Any, Any]]) -> tuple[str, ...]:
             raise InvalidInput(f"class id {class_id} has an empty name")
         if int(class_id) in names:
             raise InvalidInput(f"class id {class_id} is there twice")
-        # YAML leaves the two halves of an emoji that JSON escaped apart.
+        # Join the surrogate pairs of JSON escapes, such as an emoji's, which YAML leaves apart.
         names[int(class_id)] = name.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return tuple(names.get(i, UNUSED) for i in range(max(names, default=-1) + 1))

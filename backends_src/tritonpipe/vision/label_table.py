@@ -58,11 +58,13 @@ def _with_header(header: _Row, rows: list[_Row]) -> list[tuple[int, str]] | None
     if any(map(_ID.fullmatch, headings)) or (ids is None and name is None):
         return None
     if len(headings) < 3:
-        # Of two columns, only a name with something other than an id makes a table.
+        # Two columns count as a table only if the one beside the name is not an id.
         even = all(len(row.cells) == len(headings) == 2 for row in rows)
         if ids is not None or not even or ", " in header.line:
             return None
-    if name is None or (ids is None and any(_counts_up(rows, c) for c in range(len(headings)))):
+    if name is None or (
+        ids is None and any(_looks_like_ids(rows, c) for c in range(len(headings)))
+    ):
         raise InvalidInput(f"can't tell the ids and names by {quoted(header.line)}; {_ADVICE}")
     for row in rows:
         if len(row.cells) > len(headings):
@@ -74,12 +76,12 @@ def _with_header(header: _Row, rows: list[_Row]) -> list[tuple[int, str]] | None
 
 
 def _without_header(rows: list[_Row], delimiter: str) -> list[tuple[int, str]] | None:
-    """The name is the first column of words."""
+    """Guess the columns of a table with no header. The name is the first column of words."""
     width = max(len(row.cells) for row in rows)
     if width < 3 or (delimiter == "," and _commas_are_prose(rows)):
         return None
     numeric = [column for column in range(width) if _mostly(_NUMBER, rows, column)]
-    ids = next((column for column in numeric if _counts_up(rows, column)), None)
+    ids = next((column for column in numeric if _looks_like_ids(rows, column)), None)
     if ids is None and all(_ID.fullmatch(row[0]) for row in rows):
         ids = 0
     if ids is None:
@@ -88,10 +90,10 @@ def _without_header(rows: list[_Row], delimiter: str) -> list[tuple[int, str]] |
         return None
     words = [c for c in range(width) if c not in numeric and not _mostly(_CODE, rows, c)]
     # Ids that do not come first may be one channel of a colour, and `0,1,person` has two sets.
-    rivals = [c for c in numeric if c != ids and (ids > 0 or not words or c < words[0])]
+    other_id_columns = [c for c in numeric if c != ids and (ids > 0 or not words or c < words[0])]
     # A column that repeats itself more than a later one may be a supercategory.
-    variety = [len({row[column] for row in rows}) for column in words]
-    if not words or rivals or variety[0] < max(variety):
+    distinct = [len({row[column] for row in rows}) for column in words]
+    if not words or other_id_columns or distinct[0] < max(distinct):
         raise InvalidInput(f"can't tell the id and the name in {quoted(rows[0].line)}; {_ADVICE}")
     return _pairs(rows, ids, words[0])
 
@@ -106,8 +108,8 @@ def _mostly(pattern: re.Pattern[str], rows: list[_Row], column: int) -> bool:
     return 2 * sum(bool(pattern.fullmatch(row[column])) for row in rows) > len(rows)
 
 
-def _counts_up(rows: list[_Row], column: int) -> bool:
-    """Whether a column looks like ids with no heading to say so: they start at 0 or 1."""
+def _looks_like_ids(rows: list[_Row], column: int) -> bool:
+    """Whether a column with no heading looks like ids: whole numbers that start at 0 or 1."""
     found = [int(match[1]) for row in rows if (match := _ID.fullmatch(row[column]))]
     return _mostly(_ID, rows, column) and min(found) <= 1
 

@@ -12,7 +12,7 @@ _MOST_CLASSES = 2**24
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one class share: `Potted_Plant` is `potted plant`."""
+    """A class name normalised for comparison: `Potted_Plant` equals `potted plant`."""
     key = re.sub(r"[\s_-]+", "", name.casefold())
     return SYNONYMS.get(key, key)
 
@@ -36,7 +36,7 @@ class LabelMap:
         return self._names[class_id] if self._names else str(class_id)
 
     def find(self, name_or_id: str) -> list[int]:
-        """The ids of a name, which a table may repeat, or else the id itself."""
+        """The ids that have this name (a table may repeat one), or else the given id."""
         if ids := self._ids.get(name_key(name_or_id)):
             return ids
         if not re.fullmatch(r"-?[0-9]{1,18}", name_or_id):
@@ -50,7 +50,8 @@ class LabelMap:
         keys = [name_key(name) for name in COCO80]
         if not all(key in self._ids for key in keys):
             return None
-        # COCO's 91 ids name some classes that were never annotated. More than that is another set.
+        # COCO's 91 ids include classes that were never annotated. A longer table is another data
+        # set.
         if len(self) > 92:
             return None
         return {ours: theirs for theirs, key in enumerate(keys) for ours in self._ids[key]}

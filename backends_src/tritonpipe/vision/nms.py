@@ -31,7 +31,7 @@ def nms(boxes: Array, scores: Array, groups: Array, threshold: float, limit: int
     if threshold >= 1 or len(order) < 2:
         return order[:limit]
 
-    def clashes(better: Array, worse: Array) -> Array:
+    def overlaps(better: Array, worse: Array) -> Array:
         same_group: Array = groups[better, None] == groups[worse]
         return same_group & (iou(boxes[better], boxes[worse]) > threshold)
 
@@ -39,8 +39,8 @@ def nms(boxes: Array, scores: Array, groups: Array, threshold: float, limit: int
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
         if len(kept):
-            block = block[~clashes(kept, block).any(axis=0)]
-        drops = clashes(block, block) & _LATER[: len(block), : len(block)]
+            block = block[~overlaps(kept, block).any(axis=0)]
+        drops = overlaps(block, block) & _LATER[: len(block), : len(block)]
         kept = np.concatenate([kept, block[_survivors(drops)]])
         if len(kept) >= limit:
             break

@@ -1,4 +1,4 @@
-"""The SSD parse rule: from the four output layers of one picture to its detections."""
+"""SSD post-processing: filters one picture's four output layers into its detections."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -48,12 +48,12 @@ class Found:
 
 
 def parse(layers: Layers, picture: Size, rule: Rule) -> Found:
-    """A score equal to its threshold stays; a box exactly as small as the minimum goes."""
+    """Filter, then NMS. A score equal to its threshold is kept; a box of minimum size is not."""
     stated = float(layers.count)
     count = int(min(stated, len(layers.scores))) if stated > 0 else 0
     scores, classes = layers.scores[:count], layers.classes[:count]
 
-    # Comparisons with NaN are false, so those rows go here too.
+    # Comparisons with NaN are false, so rows with NaN are dropped here too.
     rows = np.flatnonzero(np.isfinite(scores) & (classes >= 0) & (classes < rule.class_count))
     class_ids = classes[rows].astype(np.int32)
     wanted = scores[rows] >= _thresholds(class_ids, rule)
@@ -63,10 +63,10 @@ def parse(layers: Layers, picture: Size, rule: Rule) -> Found:
 
     fractions = layers.boxes_yxyx[rows][:, [1, 0, 3, 2]].astype(np.float64)
     boxes = fractions.clip(0, 1) * ((picture.width, picture.height) * 2)
-    sound = np.isfinite(fractions).all(axis=1)
-    sound &= boxes[:, 2] - boxes[:, 0] > rule.min_width
-    sound &= boxes[:, 3] - boxes[:, 1] > rule.min_height
-    boxes, scores, class_ids = boxes[sound], scores[rows[sound]], class_ids[sound]
+    valid = np.isfinite(fractions).all(axis=1)
+    valid &= boxes[:, 2] - boxes[:, 0] > rule.min_width
+    valid &= boxes[:, 3] - boxes[:, 1] > rule.min_height
+    boxes, scores, class_ids = boxes[valid], scores[rows[valid]], class_ids[valid]
 
     groups = np.zeros_like(class_ids) if rule.class_agnostic else class_ids
     kept = nms(boxes, scores, groups, rule.iou_threshold, rule.top_k)

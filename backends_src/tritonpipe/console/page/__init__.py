@@ -1,4 +1,4 @@
-"""The Gradio components and their events. What they show is worked out elsewhere."""
+"""The console's Gradio components and events. The modules in `console` compute their content."""
 
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from tritonpipe.console.page.metrics_tab import metrics_tab
 from tritonpipe.console.page.raw_tab import raw_tab
 from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.page.try_tab import try_tab
-from tritonpipe.console.snippets.file_store import FileStore
-from tritonpipe.console.target import Home
+from tritonpipe.console.snippets import FileStore
+from tritonpipe.console.target import HomeServer
 
 _TITLE = "tritonpipe console"
 _HOUR = 3600
@@ -33,22 +33,23 @@ THEME = gr.themes.Base(
 )
 
 
-def build_page(home: Home, shelf: FileStore) -> gr.Blocks:
-    uploads_last = (_HOUR, 24 * _HOUR)  # How often to look, and at what age they go.
-    page = gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=uploads_last)
+def build_page(home: HomeServer, file_store: FileStore) -> gr.Blocks:
+    # Seconds between clean-ups, and the age at which an upload is deleted.
+    upload_cleanup = (_HOUR, 24 * _HOUR)
+    page = gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=upload_cleanup)
     with page:
-        visit = gr.State(SessionState(home.target))
+        session = gr.State(SessionState(home.target))
         gr.HTML(tag("h1", _TITLE))
-        model = connection_panel(page, home, visit)
+        model = connection_panel(page, home, session)
         timer = gr.Timer(1, active=False)
-        with gr.Tab("Try it") as trying:
-            try_tab(visit, model, shelf)
-        with gr.Tab("Raw request", render_children=True) as editing:
-            raw_tab(visit, model)
-        with gr.Tab("Metrics") as watching:
-            metrics_tab(visit, timer, watching)
-        watching.select(lambda: gr.Timer(active=True), None, timer, **QUIET)
-        gr.on([trying.select, editing.select], lambda: gr.Timer(active=False), None, timer, **QUIET)
+        with gr.Tab("Try it") as try_it:
+            try_tab(session, model, file_store)
+        with gr.Tab("Raw request", render_children=True) as raw:
+            raw_tab(session, model)
+        with gr.Tab("Metrics") as metrics:
+            metrics_tab(session, timer, metrics)
+        metrics.select(lambda: gr.Timer(active=True), None, timer, **QUIET)
+        gr.on([try_it.select, raw.select], lambda: gr.Timer(active=False), None, timer, **QUIET)
     # One visitor's slow model must not hold up the others.
     page.queue(default_concurrency_limit=None, api_open=False)
     return page

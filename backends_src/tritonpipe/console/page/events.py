@@ -1,4 +1,4 @@
-"""What the page's events have in common."""
+"""Helpers that wire Gradio events to the page's status lines."""
 
 import json
 from collections.abc import Sequence
@@ -9,18 +9,20 @@ import gradio as gr
 from tritonpipe.console.status import Status
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
-"""The status lines tell of progress, so nothing else need blink."""
+"""Event options that hide Gradio's own progress display, since the status lines show progress."""
 
 _REFUSED = Status("the console could not use what the page sent", failed=True)
 
 
-def action(triggers: Sequence[Any], line: gr.HTML, doing: str, *wiring: Any, **how: Any) -> None:
-    """`gr.on`, with a line that says that the work has begun, or that Gradio refused it."""
-    # A handler could yield the first line, but Gradio mixes later yields into a file's value.
+def action(
+    triggers: Sequence[Any], line: gr.HTML, doing: str, *wiring: Any, **options: Any
+) -> None:
+    """`gr.on`, which also shows `doing` in a status line, or an error if Gradio rejects it."""
+    # Set by the browser, not yielded by the handler: Gradio mixes later yields into a file's value.
     gr.on(triggers, **_showing(line, Status(doing)))
-    gr.on(triggers, *wiring, **QUIET | how).failure(**_showing(line, _REFUSED))
+    gr.on(triggers, *wiring, **QUIET | options).failure(**_showing(line, _REFUSED))
 
 
 def _showing(line: gr.HTML, status: Status) -> dict[str, Any]:
-    """An event that the browser handles by itself."""
+    """Arguments for an event that sets the status line in the browser, with no round trip."""
     return QUIET | {"fn": None, "outputs": line, "js": f"() => {json.dumps(status.html())}"}

@@ -24,7 +24,7 @@ _HINTS = {
 
 
 class Field:
-    """One input: a file or a box of text, and the choice between them."""
+    """One model input: a file picker or a text box, and a drop-down that chooses between them."""
 
     def __init__(self, tensor: Tensor, kinds: tuple[Kind, ...], first: Entry) -> None:
         self.tensor = tensor
@@ -60,21 +60,21 @@ class Field:
                 interactive=True,
                 **shared,
             )
-        self.kind.input(_show, self.kind, [self.file, self.text], **QUIET)
+        self.kind.input(_switch_input, self.kind, [self.file, self.text], **QUIET)
         self.components = {self.kind, self.file, self.text}
 
     def entry(self, values: Values) -> Entry:
         file = values[self.file]
         return Entry(Kind(values[self.kind]), values[self.text] or "", Path(file) if file else None)
 
-    def holding(self, entry: Entry) -> Values:
+    def values_for(self, entry: Entry) -> Values:
         if entry.kind.is_picture:
             return {self.file: str(entry.file)} if entry.file else {}
         return {self.text: entry.text}
 
 
 class Filters:
-    """Those of the detection controls that the model has a use for."""
+    """The threshold sliders and the class filter, as far as they apply to the model."""
 
     def __init__(self, model: ServedModel, start: Controls) -> None:
         self._start = start
@@ -98,12 +98,12 @@ class Filters:
         given = {name: value for name, value in (chosen | others).items() if value is not None}
         return replace(self._start, **given)
 
-    def _slider(self, name: str, label: str, model: ServedModel, own: float | None) -> None:
-        unknown = own is None and model.our_detector
+    def _slider(self, name: str, label: str, model: ServedModel, configured: float | None) -> None:
+        unknown = configured is None and model.our_detector
         info = "The pipeline keeps its own until you move this." if unknown else None
         value = getattr(self._start, name)
         slider = gr.Slider(0, 1, value, step=0.01, label=label, info=info, interactive=True)
-        # Gradio's own raises for a number that is being typed, and is not yet in range.
+        # Gradio's `preprocess` raises for a half-typed number that is not yet in range.
         slider.preprocess = _clipped  # type: ignore[method-assign]
         self.components[name] = slider
 
@@ -124,7 +124,7 @@ def class_names(start: Controls, visible: bool) -> gr.Dropdown:
     )
 
 
-def _show(choice: str) -> tuple[Any, Any]:
+def _switch_input(choice: str) -> tuple[Any, Any]:
     kind = Kind(choice)
     text = gr.update(visible=not kind.is_picture, placeholder=_HINTS.get(kind))
     return gr.update(visible=kind.is_picture), text

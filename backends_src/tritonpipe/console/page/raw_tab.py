@@ -1,4 +1,4 @@
-"""A request's JSON, and the reply's."""
+"""The Raw request tab: an editor for a request's JSON, and the reply beside it."""
 
 import gradio as gr
 
@@ -9,7 +9,7 @@ from tritonpipe.console.raw import send_raw, starting_body
 from tritonpipe.console.status import Status
 
 
-def raw_tab(visit: gr.State, model: gr.State) -> None:
+def raw_tab(session: gr.State, model: gr.State) -> None:
     with gr.Row():
         with gr.Column(min_width=300):
             body = gr.Code(
@@ -33,10 +33,10 @@ def raw_tab(visit: gr.State, model: gr.State) -> None:
         hint = f"Send posts this to {model.route}/infer." if model else "Choose a model."
         return starting_body(model) if model else "", "", Status(hint).html()
 
-    def send(visit: SessionState, body: str | None) -> tuple[str, str]:
-        connection = visit.connection
+    def send(session: SessionState, body: str | None) -> tuple[str, str]:
+        connection = session.connection
         text, status = send_raw(connection.target, connection.name, connection.version, body or "")
         return text, status.html()
 
     gr.on([model.change, reset.click], fill, model, [body, reply, status], **QUIET)
-    action([button.click], status, "Sending…", send, [visit, body], [reply, status])
+    action([button.click], status, "Sending…", send, [session, body], [reply, status])

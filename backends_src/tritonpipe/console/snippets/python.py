@@ -1,4 +1,4 @@
-"""A call as a Python script that uses tritonclient."""
+"""Writes an inference call as a Python script that uses tritonclient."""
 
 import io
 import json
@@ -9,11 +9,10 @@ from urllib.parse import urlsplit
 import numpy as np
 from PIL import Image
 
-from tritonpipe.console.call import Call
+from tritonpipe.console.call import InferenceCall
 from tritonpipe.console.fields import Kind, layout_of
 from tritonpipe.console.inputs import IMAGENET_MEAN, IMAGENET_STD, Input, decoded
-from tritonpipe.console.snippets import MOST_WRITTEN_OUT
-from tritonpipe.console.snippets.file_store import FileStore
+from tritonpipe.console.snippets import MAX_INLINE_ELEMENTS, FileStore
 from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
 
 _IMPORTS = {
@@ -31,7 +30,7 @@ _SCALING = {
 }
 
 
-def python_snippet(call: Call, shelf: FileStore) -> str:
+def python_snippet(call: InferenceCall, file_store: FileStore) -> str:
     url = urlsplit(call.target.url)
     secure = ", ssl=True" if url.scheme == "https" else ""
     as_json = "" if call.binary else ", binary_data=False"
@@ -40,7 +39,7 @@ def python_snippet(call: Call, shelf: FileStore) -> str:
     for given in call.inputs:
         name, datatype = _string(given.tensor.name), _string(given.tensor.datatype)
         lines += [
-            *_data(given, shelf),
+            *_data(given, file_store),
             f"inputs.append(http.InferInput({name}, data.shape, {datatype}))",
             f"inputs[-1].set_data_from_numpy(data{as_json})",
             "",
@@ -58,7 +57,7 @@ def python_snippet(call: Call, shelf: FileStore) -> str:
     return f"{imports}\n\n{code}\n\n"
 
 
-def _arguments(call: Call) -> Iterator[str]:
+def _arguments(call: InferenceCall) -> Iterator[str]:
     yield _string(call.model.name)
     yield "inputs"
     if call.model.version:
@@ -76,17 +75,17 @@ def _arguments(call: Call) -> Iterator[str]:
         yield f"headers={{{', '.join(headers)}}}"
 
 
-def _data(given: Input, shelf: FileStore) -> Iterator[str]:
+def _data(given: Input, file_store: FileStore) -> Iterator[str]:
     """Lines that leave the input's array in `data`."""
     array, kind, file = given.array, given.entry.kind, given.entry.file
     dtype = "object" if array.dtype == object else _string(array.dtype.name)
     if not (kind.is_picture and file):
-        yield f"data = {_typed(given, dtype, shelf)}"
+        yield f"data = {_typed(given, dtype, file_store)}"
     elif given.pixels is not None:
-        yield from _pixels(given, _readable(file, shelf))
+        yield from _pixels(given, _readable(file, file_store))
         yield f"data = data.astype({dtype}).reshape{array.shape}"
     else:
-        read = f"Path({_string(shelf.keep(file.name, file.read_bytes()))}).read_bytes()"
+        read = f"Path({_string(file_store.keep(file.name, file.read_bytes()))}).read_bytes()"
         yield f"file = base64.b64encode({read})" if kind is Kind.BASE64 else f"file = {read}"
         if array.dtype == object:
             yield f"data = np.array({'[' * array.ndim}file{']' * array.ndim}, dtype=object)"
@@ -94,13 +93,13 @@ def _data(given: Input, shelf: FileStore) -> Iterator[str]:
             yield f"data = np.frombuffer(file, np.uint8).reshape({(*array.shape[:-1], -1)})"
 
 
-def _typed(given: Input, dtype: str, shelf: FileStore) -> str:
+def _typed(given: Input, dtype: str, file_store: FileStore) -> str:
     array = given.array
-    if array.dtype == object or 0 < array.size <= MOST_WRITTEN_OUT:
+    if array.dtype == object or 0 < array.size <= MAX_INLINE_ELEMENTS:
         return f"np.array({array.tolist()!r}, dtype={dtype})"
     file = io.BytesIO()
     np.save(file, array)
-    return f"np.load({_string(shelf.keep(f'{given.tensor.name}.npy', file.getvalue()))})"
+    return f"np.load({_string(file_store.keep(f'{given.tensor.name}.npy', file.getvalue()))})"
 
 
 def _pixels(given: Input, file: Path) -> Iterator[str]:
@@ -117,15 +116,15 @@ def _pixels(given: Input, file: Path) -> Iterator[str]:
         yield "data = data.transpose(2, 0, 1)"
 
 
-def _readable(file: Path, shelf: FileStore) -> Path:
+def _readable(file: Path, file_store: FileStore) -> Path:
     """The picture, in a form that plain Pillow turns into the pixels that we sent."""
     with Image.open(file) as image:
         plain = image.mode in ("RGB", "L") and not image.has_transparency_data
         if plain and image.format in ("JPEG", "MPO", "PNG"):
-            return shelf.keep(file.name, file.read_bytes())
+            return file_store.keep(file.name, file.read_bytes())
     copy = io.BytesIO()
     Image.fromarray(decoded(file)).save(copy, "PNG", compress_level=1)
-    return shelf.keep(f"{file.stem}.png", copy.getvalue())
+    return file_store.keep(f"{file.stem}.png", copy.getvalue())
 
 
 def _string(value: object) -> str:

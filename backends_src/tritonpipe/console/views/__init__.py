@@ -1,7 +1,7 @@
 """Draws a model's outputs by task.
 
-A view gives None if it finds nothing to draw. Left to choose, it goes by what the outputs say they
-are; chosen by hand, it makes what it can of any tensor whose shape fits.
+A view returns None if it finds nothing to draw. In `auto` mode it draws only outputs whose names or
+JSON keys identify them. If the user chose it (`by_hand`), it draws any tensor whose shape fits.
 """
 
 from collections.abc import Callable

@@ -39,7 +39,7 @@ def draw_boxes(scene: Scene, by_hand: bool) -> Html | None:
 
 
 def read_boxes(scene: Scene, by_hand: bool = False) -> list[Detection] | None:
-    """From our JSON, FastDeploy's, or tensors named for boxes and scores. Best first."""
+    """Detections, best first, from our JSON, FastDeploy's, or tensors of boxes and scores."""
     found: Iterable[Detection] | None
     if ours := scene.document("detections"):
         found = (

@@ -1,4 +1,4 @@
-"""An output that is a picture, or a mask to lay over the input."""
+"""Views for an output that is a picture, or a segmentation mask to lay over the input."""
 
 import re
 from contextlib import suppress
@@ -20,7 +20,7 @@ _MOST_LISTED = 20
 
 
 def for_display(pixels: Array) -> Array:
-    """Large enough for captions to fit, and small enough to send at each move of a slider."""
+    """Resize so that captions fit, and the picture is small enough to send at each slider move."""
     longest = max(pixels.shape[:2])
     scale = np.clip(longest, *_LONG_SIDES) / longest
     size = (max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale)))
@@ -50,10 +50,12 @@ def draw_mask(scene: Scene, by_hand: bool) -> Html | None:
     classes, places, counts = np.unique(ids, return_inverse=True, return_counts=True)
     palette = [colour(int(class_id)) if class_id else (0, 0, 0) for class_id in classes]
     painted = np.array(palette, np.uint8)[places.reshape(ids.shape)]
-    under = for_display(painted if scene.picture is None else scene.picture)
-    height, width = under.shape[:2]
-    over = Image.fromarray(painted).resize((width, height), Image.Resampling.NEAREST)
-    shown = over if scene.picture is None else Image.blend(Image.fromarray(under), over, 0.5)
+    background = for_display(painted if scene.picture is None else scene.picture)
+    height, width = background.shape[:2]
+    overlay = Image.fromarray(painted).resize((width, height), Image.Resampling.NEAREST)
+    shown = (
+        overlay if scene.picture is None else Image.blend(Image.fromarray(background), overlay, 0.5)
+    )
 
     def row(place: int) -> tuple[Html, str]:
         class_id = int(classes[place])
@@ -67,21 +69,25 @@ def draw_mask(scene: Scene, by_hand: bool) -> Html | None:
 
 def _mask(scene: Scene, by_hand: bool) -> Array | None:
     """A class id for each pixel, [H,W]."""
-    if theirs := scene.document("label_map", "shape"):  # FastDeploy's.
-        return np.array(theirs["label_map"], np.int64).reshape(theirs["shape"][:2])
+    if result := scene.document("label_map", "shape"):  # FastDeploy's segmentation JSON.
+        return np.array(result["label_map"], np.int64).reshape(result["shape"][:2])
     for name, array in scene.numeric():
         if array.ndim == 3 and array.shape[-1] == 1:
             array = array[..., 0]
-        evident = _MASK_NAME.search(name) and min(array.shape[-2:], default=0) >= _SMALLEST_SIDE
-        if array.ndim not in (2, 3) or not (by_hand or evident):
+        looks_like_mask = (
+            _MASK_NAME.search(name) and min(array.shape[-2:], default=0) >= _SMALLEST_SIDE
+        )
+        if array.ndim not in (2, 3) or not (by_hand or looks_like_mask):
             continue
-        if array.ndim == 3:  # Scores by class, which are taken to be fewer than rows or columns.
+        # Scores by class. The class axis is taken to be the shorter of the first and the last.
+        if array.ndim == 3:
             return np.asarray(array.argmax(0 if array.shape[0] <= array.shape[-1] else -1))
         if array.dtype.kind != "f":
             return array.astype(np.int64)
         if np.isfinite(array).all() and (array == array.round()).all() and array.min() >= 0:
             return array.astype(np.int64)
-        return (array > (0 if array.min() < 0 else 0.5)).astype(np.int64)  # Logits, or chances.
+        # Logits, or probabilities.
+        return (array > (0 if array.min() < 0 else 0.5)).astype(np.int64)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Any outputs, as they are."""
+"""The fallback view, which prints each output's raw values."""
 
 import numpy as np
 from tritonclient.utils import np_to_triton_dtype

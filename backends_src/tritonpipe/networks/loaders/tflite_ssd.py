@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.tflite_file import OUTPUTS, Graph, Op, read_graph
+from tritonpipe.models.tflite_file import OUTPUTS, Op, TfliteGraph, read_graph
 from tritonpipe.networks.engines.cuda_graphs import Outputs
 from tritonpipe.networks.engines.onnx_runtime import fastest
 from tritonpipe.networks.network import Network
@@ -39,7 +39,7 @@ def load(
 
 
 class TranslatedSsd:
-    def __init__(self, graph: Graph, runtime: Runtime) -> None:
+    def __init__(self, graph: TfliteGraph, runtime: Runtime) -> None:
         self._graph, self._runtime = graph, runtime
         self._constants = {
             index: torch.tensor(value.constant, device=runtime.device)

@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tritonpipe.repository.check.ensemble_steps import Models, check_members
-from tritonpipe.repository.check.layout import check_layout
+from tritonpipe.repository.check.layout import check_layout, check_names
 from tritonpipe.repository.check.model import CheckedModel
-from tritonpipe.repository.check.names import check_names
 from tritonpipe.repository.check.parsing import ParsedConfig
 from tritonpipe.repository.check.problem import Finding, Problem
 from tritonpipe.repository.check.scheduling import check_scheduling
 from tritonpipe.repository.check.shapes import check_tensors
 from tritonpipe.repository.check.stages import check_stage
-from tritonpipe.repository.check.syntax_tree import BadSyntax, outline
-from tritonpipe.repository.check.tensor_types import check_edges
+from tritonpipe.repository.check.syntax_tree import BadSyntax, parse_syntax_tree
+from tritonpipe.repository.check.tensor_types import check_tensor_types
 from tritonpipe.repository.check.warmup import check_warmup
 from tritonpipe.repository.check.wiring import check_pruning, check_wiring
 from tritonpipe.repository.reading import CONFIG, model_folders
@@ -37,7 +36,7 @@ def check_repository(path: Path, *, embedded: bool = False) -> list[Problem]:
     for folder in model_folders(path):
         file, models[folder.name] = folder / CONFIG, None
         try:
-            config = ParsedConfig(outline(file.read_bytes() if file.exists() else b""))
+            config = ParsedConfig(parse_syntax_tree(file.read_bytes() if file.exists() else b""))
         except BadSyntax as error:
             problems.append(Problem("error", file, error.line, error.cause, error.fix))
         except OSError as error:
@@ -71,7 +70,7 @@ def _findings(model: CheckedModel, models: Models, embedded: bool) -> Iterator[F
         for rule in _RULES:
             yield from rule(model)
         yield from check_members(model, models)
-        yield from check_edges(model, models) if model.is_ensemble else ()
+        yield from check_tensor_types(model, models) if model.is_ensemble else ()
         steps = (s for m in models.values() if m for s in m.config.ensemble_scheduling.step)
         if all(step.model_name != model.folder.name for step in steps):
             yield from check_pruning(model)

@@ -1,4 +1,4 @@
-"""An ensemble's steps against the models that they call."""
+"""Checks an ensemble's steps against the models that they call."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -56,11 +56,11 @@ def _names(index: int, step: Any, member: CheckedModel) -> Iterator[Finding]:
         known = [entry.name for entry in getattr(member.config, side)]
         if member.completed and not known:
             continue
-        for name, wire in sorted(getattr(step, f"{side}_map").items()):
+        for name, tensor in sorted(getattr(step, f"{side}_map").items()):
             if name in known:
                 continue
             fix = suggestion(name, known)
-            if wire in known and wire not in getattr(step, f"{side}_map"):
+            if tensor in known and tensor not in getattr(step, f"{side}_map"):
                 fix = "swap key and value: the key is the model's name for the tensor"
             at = step_route(index, f"{side}_map", name)
             if member.completed:
@@ -73,20 +73,20 @@ def _names(index: int, step: Any, member: CheckedModel) -> Iterator[Finding]:
 def _required(
     ensemble: CheckedModel, flow: Flow, index: int, member: CheckedModel
 ) -> Iterator[Finding]:
-    wires = flow.steps[index].input_map
+    tensors = flow.steps[index].input_map
     optional = {entry.name for entry in ensemble.config.input if entry.optional}
     for entry in member.config.input:
         label = f"input {quoted(entry.name)} of {quoted(member.name)}"
         if entry.optional or not entry.name:
             continue
-        if entry.name not in wires:
+        if entry.name not in tensors:
             yield Finding(step_route(index), f"{label} is not mapped", "add it to input_map")
-        elif (wire := wires[entry.name]) in optional:
+        elif (tensor := tensors[entry.name]) in optional:
             # A client can get by with the outputs that do not need this step, if there are any.
             always = all(index in flow.upstream([out.name]) for out in ensemble.config.output)
             yield Finding(
                 step_route(index, "input_map", entry.name),
-                f"{quoted(wire)} is optional, but {label} is required",
+                f"{quoted(tensor)} is optional, but {label} is required",
                 "make both optional, or neither",
                 "error" if always else "warning",
             )
@@ -103,15 +103,15 @@ def _decoupling(
     sources: dict[str, int | None] = dict.fromkeys(entry.name for entry in ensemble.config.input)
     for index in flow.in_order():
         step = flow.steps[index]
-        streams = {sources.get(wire) for wire in step.input_map.values()}
+        streams = {sources.get(tensor) for tensor in step.input_map.values()}
         if len(streams) > 1:
             cause = "this step mixes a decoupled model's outputs with tensors from elsewhere"
             yield Finding(step_route(index), cause, "pass them all through that model")
         source = index if _is_decoupled(step.model_name, models) else next(iter(streams), None)
         sources |= dict.fromkeys(step.output_map.values(), source)
 
-    def origin(wire: str) -> str:
-        if (source := sources[wire]) is None:
+    def origin(tensor: str) -> str:
+        if (source := sources[tensor]) is None:
             return "no decoupled model"
         return f"the decoupled {quoted(flow.steps[source].model_name)} of step {source + 1}"
 

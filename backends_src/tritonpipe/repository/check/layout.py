@@ -1,20 +1,24 @@
-"""A model's folder against its config: name, backend, versions and files."""
+"""Checks a model's folder against its config: name, backend, versions and files."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from tritonpipe.contract.values import nearest, quoted
 from tritonpipe.repository.check.model import BACKENDS, ENSEMBLE, CheckedModel
-from tritonpipe.repository.check.problem import Finding, listed, suggestion
+from tritonpipe.repository.check.problem import Finding, Route, Severity, listed, suggestion
 from tritonpipe.repository.reading import CONFIG
 
 _PLATFORMS = [ENSEMBLE, *(name for backend in BACKENDS.values() for name in backend.platforms)]
 _OTHER_BACKENDS = ("dali", "fil", "identity", "tensorrtllm", "vllm")
-_MEANT = {"onnx": "onnxruntime", "trt": "tensorrt"} | {
+_BACKEND_ALIASES = {"onnx": "onnxruntime", "trt": "tensorrt"} | {
     platform: name for name, backend in BACKENDS.items() for platform in backend.platforms
 }
 _CLASS = "TritonPythonModel"
+_BREAKS_THE_SHELL = re.compile(r"""[\s;|&$`<>()\\"']""")
+_REFUSED_BY_LATER_RELEASES = re.compile(r"[\[\]{}*?~#!]")
+_RENAME_ADVICE = "rename it with ASCII letters, digits, `_`, `.` and `-`"
 
 
 def check_layout(model: CheckedModel) -> Iterator[Finding]:
@@ -26,6 +30,29 @@ def check_layout(model: CheckedModel) -> Iterator[Finding]:
         yield from _backend(model)
         yield from _model_files(model)
     yield from _named_files(model)
+
+
+def check_names(model: CheckedModel, embedded: bool) -> Iterator[Finding]:
+    """Find characters that the Python backend can't take in a model's or an instance's name.
+
+    Triton 2.51 starts a Python model through a shell, with the name unquoted. From release 25.09
+    the backend refuses every character that is special to a shell (INVALID_CHARS in its source).
+    With `embedded`, a name that only later releases refuse is a warning.
+    """
+    in_python = model.backend in ("python", "vllm") or model.config.runtime.endswith(".py")
+    names: dict[Route | Path, str] = {model.folder: model.name}
+    for index, group in enumerate(model.config.instance_group if in_python else ()):
+        names["instance_group", index, "name"] = group.name
+    for where, name in names.items():
+        if found := _BREAKS_THE_SHELL.search(name):
+            effect, fatal = "which keeps a Python model from starting", True
+        elif found := _REFUSED_BY_LATER_RELEASES.search(name):
+            effect, fatal = "which Triton refuses for a Python model from 25.09", not embedded
+        else:
+            continue
+        severity: Severity = "error" if fatal and in_python else "warning"
+        cause = f"the name {quoted(name)} holds {quoted(found[0])}, {effect}"
+        yield Finding(where, cause, _RENAME_ADVICE, severity)
 
 
 def _versions(model: CheckedModel) -> Iterator[Finding]:
@@ -66,11 +93,13 @@ def _backend(model: CheckedModel) -> Iterator[Finding]:
 
 
 def _other_backend(model: CheckedModel) -> Iterator[Finding]:
-    """It may be one of the user's own, which only their server knows."""
+    """Check a backend that we don't know. It may be a custom one that the user's server has."""
     name = model.backend
     if name in _OTHER_BACKENDS or any(model.folder.glob("**/libtriton_*.so")):
         return
-    meant = nearest(name, [*BACKENDS, *_OTHER_BACKENDS], at_least=0.8) or _MEANT.get(name.lower())
+    meant = nearest(name, [*BACKENDS, *_OTHER_BACKENDS], at_least=0.8) or _BACKEND_ALIASES.get(
+        name.lower()
+    )
     if not meant and any(model.folder.glob("*/model.py")):
         meant = "python"
     cause = f"{quoted(name)} is not one of Triton's own backends"

@@ -28,7 +28,7 @@ BACKENDS = {
     "pytorch": Backend(("model.pt",), ("pytorch_libtorch", "torch_aoti")),
     "python": Backend(("model.py",)),
 }
-"""Those that Triton tells by their file or platform, in the order in which it tries them."""
+"""The backends that Triton infers from a file or platform, in the order that it tries them."""
 
 
 class CheckedModel(StoredModel):
@@ -42,7 +42,7 @@ class CheckedModel(StoredModel):
 
     @cached_property
     def versions(self) -> list[int]:
-        """Triton reads a folder's leading digits, but passes over those with a leading zero."""
+        """The version numbers. Triton reads a folder's leading digits, but skips a leading zero."""
         found = (re.match(r"0$|[1-9][0-9]{0,17}", path.name) for path in self.subfolders)
         return sorted({int(match[0]) for match in found if match})
 
@@ -59,7 +59,7 @@ class CheckedModel(StoredModel):
 
     @cached_property
     def backend(self) -> str:
-        """Empty if Triton can't tell."""
+        """The backend that Triton would use; empty if it can't tell."""
         config = self.config
         if config.backend or self.is_ensemble:
             return str(config.backend)
@@ -93,7 +93,7 @@ class CheckedModel(StoredModel):
 
     @property
     def batch(self) -> int | None:
-        """Its max_batch_size, unless the backend may yet choose one."""
+        """The model's max_batch_size; None if the backend may yet choose one."""
         size = int(self.config.max_batch_size)
         return None if size <= 0 and self.completed else max(size, 0)
 

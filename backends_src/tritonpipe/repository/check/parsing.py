@@ -1,4 +1,4 @@
-"""Fills a config from its outline, and goes on past each field that is wrong."""
+"""Builds a config from its syntax tree, reporting each wrong field and carrying on past it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ class ParsedConfig:
         self._fill(self.config, entries, ())
 
     def line(self, route: Route) -> int:
-        """The line of the field at `route`, or of the nearest that holds it."""
+        """The line of the field at `route`, or of its nearest parent."""
         known = (route[:length] for length in range(len(route), 0, -1))
         return next((self._lines[part] for part in known if part in self._lines), 1)
 

@@ -1,4 +1,4 @@
-"""What the check finds, and how a rule says it."""
+"""The problems that the check reports, and helpers for wording their fixes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tritonpipe.contract.values import nearest, quoted
 
 Severity = Literal["error", "warning"]
 Route = tuple[str | int, ...]
-"""The way to a field of a config: ("input", 0, "dims"). A map's entries go by their keys."""
+"""The path to a field of a config: ("input", 0, "dims"). A map's entries go by their keys."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Finding:
-    """A problem in one model, before it has a line. A path stands for a file beside the config."""
+    """A rule's result, before its line is looked up. `where` is a config field, or a file."""
 
     where: Route | Path
     cause: str

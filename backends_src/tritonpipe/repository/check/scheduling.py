@@ -1,4 +1,4 @@
-"""How requests reach a model: batchers, instances and the cache."""
+"""Checks how requests reach a model: batchers, instances and the cache."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,7 +32,7 @@ def check_scheduling(model: CheckedModel) -> Iterator[Finding]:
 
 
 def _preferred(model: CheckedModel, batcher: Any, at: Route) -> Iterator[Finding]:
-    # Triton holds these against the config as it is written, before any backend completes it.
+    # Triton checks these against the config as it is written, before any backend completes it.
     most = model.config.max_batch_size
     for size in batcher.preferred_batch_size:
         if not 0 < size <= most:

@@ -1,4 +1,4 @@
-"""Each input and output by itself: name, type, dims and reshape."""
+"""Checks each input and output by itself: name, type, dims and reshape."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,8 @@ from tritonpipe.repository.protobuf import pb
 _SIZES = "use positive sizes, or -1 for any"
 
 
-def fit(ours: Sequence[int], theirs: Sequence[int]) -> bool:
-    """Whether some tensor has both shapes."""
+def shapes_match(ours: Sequence[int], theirs: Sequence[int]) -> bool:
+    """Whether some tensor can have both shapes, where -1 matches any size."""
     same_rank = len(ours) == len(theirs)
     return same_rank and all(a == b or -1 in (a, b) for a, b in zip(ours, theirs, strict=True))
 

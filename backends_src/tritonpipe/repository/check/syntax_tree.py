@@ -1,4 +1,4 @@
-"""Protobuf text as a tree of fields with their lines, which protobuf's own parser forgets."""
+"""Parses protobuf text into a tree of fields with line numbers, which protobuf's parser drops."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from tritonpipe.contract.values import quoted
 _CLOSERS = {"{": "}", "<": ">"}
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _ESCAPES = re.compile(r"""(?:[^\\]|\\[abfnrtv\\?'"0-7xuU])*""")
-_DEEPEST = 50
+_MAX_DEPTH = 50
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class BadSyntax(Exception):
         self.line, self.cause, self.fix = line, cause, fix
 
 
-def outline(data: bytes) -> list[Node]:
+def parse_syntax_tree(data: bytes) -> list[Node]:
     if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
         raise BadSyntax(1, "Triton can't read a byte order mark", "save it as UTF-8 without one")
-    return _Parser(data).fields("", 0, 0)
+    return _TextFormatParser(data).fields("", 0, 0)
 
 
-class _Parser:
+class _TextFormatParser:
     def __init__(self, data: bytes) -> None:
         self._line = 0
         self._tokens = Tokenizer(self._lines(data))
@@ -47,7 +47,7 @@ class _Parser:
     def fields(self, closer: str, opened: int, depth: int) -> list[Node]:
         entries: list[Node] = []
         while not self._tokens.TryConsume(closer):
-            if self._tokens.AtEnd() or depth > _DEEPEST:
+            if self._tokens.AtEnd() or depth > _MAX_DEPTH:
                 raise BadSyntax(opened, "this block is never closed", f"add its {closer}")
             entries += self._field(closer, opened, depth)
             _ = self._tokens.TryConsume(",") or self._tokens.TryConsume(";")

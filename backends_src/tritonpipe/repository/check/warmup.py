@@ -1,4 +1,4 @@
-"""The sample requests of `model_warmup`. One that fails stops the model from loading."""
+"""Checks the sample requests of `model_warmup`. One that fails stops the model from loading."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from tritonpipe.contract.values import quoted
 from tritonpipe.repository.check.model import CheckedModel
 from tritonpipe.repository.check.problem import Finding, Route, suggestion
-from tritonpipe.repository.check.shapes import fit
+from tritonpipe.repository.check.shapes import shapes_match
 
 
 def check_warmup(model: CheckedModel) -> Iterator[Finding]:
@@ -37,7 +37,7 @@ def _sample(model: CheckedModel, sample: Any, at: Route) -> Iterator[Finding]:
                 yield Finding(here, f"{label} is no input", suggestion(name, inputs))
         elif entry.data_type not in (0, given.data_type):
             yield Finding(here, f"{label} has another data_type than the input", "use the input's")
-        elif -1 in dims or (entry.dims and not fit(dims, entry.dims)):
+        elif -1 in dims or (entry.dims and not shapes_match(dims, entry.dims)):
             yield Finding(here, f"{label} has dims {dims}", f"use sizes that fit {[*entry.dims]}")
         if not given.WhichOneof("input_data_type"):
             yield Finding(here, f"{label} has no data", "add zero_data: true")

@@ -1,4 +1,4 @@
-"""An ensemble by itself: its fields, and the flow of its tensors from inputs to outputs."""
+"""Checks an ensemble by itself: its fields, and the flow of its tensors from inputs to outputs."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -44,17 +44,17 @@ def check_wiring(model: CheckedModel) -> Iterator[Finding]:
 
 def _producers(config: Any, flow: Flow) -> Iterator[Finding]:
     inputs = [entry.name for entry in config.input]
-    for wire, ports in flow.writers.items():
-        first = "the request" if wire in inputs else quoted(flow.steps[ports[0].step].model_name)
-        for port in ports[wire not in inputs :]:
-            cause = f"tensor {quoted(wire)} is produced twice: here, and by {first}"
+    for tensor, ports in flow.writers.items():
+        first = "the request" if tensor in inputs else quoted(flow.steps[ports[0].step].model_name)
+        for port in ports[tensor not in inputs :]:
+            cause = f"tensor {quoted(tensor)} is produced twice: here, and by {first}"
             yield Finding(step_route(port.step, "output_map", port.name), cause, "rename one")
     produced = [*inputs, *flow.writers]
-    for wire, ports in flow.readers.items():
-        if wire not in produced:
-            fix = suggestion(wire, produced, "add it to an output_map, or to the inputs")
+    for tensor, ports in flow.readers.items():
+        if tensor not in produced:
+            fix = suggestion(tensor, produced, "add it to an output_map, or to the inputs")
             at = step_route(ports[0].step, "input_map", ports[0].name)
-            yield Finding(at, f"tensor {quoted(wire)} is never produced", fix)
+            yield Finding(at, f"tensor {quoted(tensor)} is never produced", fix)
     for index, entry in enumerate(config.output):
         if entry.name and entry.name not in produced:
             fix = suggestion(entry.name, flow.writers, "add it to a step's output_map")
@@ -67,15 +67,18 @@ def _readers(config: Any, flow: Flow) -> Iterator[Finding]:
             fix = "add it to a step's input_map, or remove it"
             yield Finding(("input", index), f"input {quoted(entry.name)} is never used", fix)
     outputs = [entry.name for entry in config.output]
-    for wire, [port, *_] in flow.writers.items():
-        if wire not in flow.readers and wire not in outputs:
+    for tensor, [port, *_] in flow.writers.items():
+        if tensor not in flow.readers and tensor not in outputs:
             fix = "remove it from output_map, or read it in a step or as an output"
             at = step_route(port.step, "output_map", port.name)
-            yield Finding(at, f"tensor {quoted(wire)} is never used", fix)
+            yield Finding(at, f"tensor {quoted(tensor)} is never used", fix)
 
 
 def check_pruning(model: CheckedModel) -> Iterator[Finding]:
-    """For an ensemble that clients call. One inside another is asked for all that is mapped."""
+    """Warn if asking for one output deadlocks Triton.
+
+    Only for an ensemble that clients call: a nested one is always asked for all its mapped outputs.
+    """
     flow, names = Flow(model.config), [entry.name for entry in model.config.output]
     for index, name in enumerate(names):
         if flow.steps and flow.stalls(names, [name]):

@@ -1,4 +1,4 @@
-"""One network of each kind that tritonpipe serves. A new kind is one more entry here."""
+"""Specimens: one test network of each kind that tritonpipe serves. A new kind is one entry here."""
 
 from tritonpipe.selfcheck.specimens import hub_detectors, texts, tflite_ssd, torchvision_ssds, yolo
 from tritonpipe.selfcheck.specimens.specimen import Specimen

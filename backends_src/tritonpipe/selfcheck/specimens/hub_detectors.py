@@ -1,4 +1,4 @@
-"""DETR, which has a tuned pass, and RT-DETR, which runs as transformers wrote it."""
+"""DETR, which has an optimised forward pass, and RT-DETR, which runs transformers' own."""
 
 from functools import cached_property
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from tritonpipe.selfcheck.findings import SCORE_THRESHOLD, ScoredItem
 from tritonpipe.selfcheck.specimens.specimen import DetectorSpecimen, detections
 from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
 
-# What a block adds to its input is kept small, or rounding errors would grow with each block.
+# Residual branches are kept small, or rounding errors would grow with each block.
 _DETR_SPREADS: dict[str, Spread] = {
     "class_labels": (0, 2.5),
     r"bbox_predictor\.layers\.2": (-0.3, 0.5),

@@ -1,4 +1,4 @@
-"""A network to check: its files, and the plain way to run it."""
+"""The base classes of specimens. Each writes a test network's files, and runs a reference."""
 
 import io
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ from tritonpipe.selfcheck.inputs import pictures
 
 
 class Specimen(ABC):
-    """The plain way is three steps of eager FP32 torch, which share no code with our stages."""
+    """The reference is three steps of eager FP32 torch, which share no code with our stages."""
 
     tensors: ClassVar[tuple[str, str]]
     """The served pipeline's input and output."""
@@ -32,11 +32,11 @@ class Specimen(ABC):
 
     @abstractmethod
     def items(self) -> Sequence[bytes]:
-        """What to send it."""
+        """The inputs to send to the served pipeline."""
 
     @abstractmethod
     def load(self) -> Any:
-        """The torch module, from what `create` left."""
+        """Load the torch module from the files that `create` wrote."""
 
     @cached_property
     def model(self) -> Any:
@@ -52,7 +52,7 @@ class Specimen(ABC):
 
     @abstractmethod
     def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
-        """For one item."""
+        """The final results for one item."""
 
     @torch.inference_mode()
     def reference(self, item: bytes) -> list[ScoredItem]:
@@ -82,7 +82,7 @@ class DetectorSpecimen(Specimen):
 
 
 def detections(classes: Tensor, scores: Tensor, boxes: Tensor) -> list[ScoredItem]:
-    """From boxes in fractions of the picture. Those that lie outside it are dropped."""
+    """Results from boxes in fractions of the picture. Boxes that lie outside it are dropped."""
     rows = zip(classes.tolist(), scores.tolist(), boxes.clamp(0, 1).tolist(), strict=True)
     return [
         ScoredItem(str(name), score, (x1, y1, x2, y2))

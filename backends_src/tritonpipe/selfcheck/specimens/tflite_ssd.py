@@ -43,7 +43,7 @@ class MobileNetSsd(nn.Module):
 
 
 def _anchors() -> Tensor:
-    """`cy cx h w`, as fractions of the picture."""
+    """The anchors, `cy cx h w`, as fractions of the picture."""
     centres = (torch.arange(_CELLS) + 0.5) / _CELLS
     return torch.cartesian_prod(centres, centres, torch.tensor(_ANCHOR_SIDES))[:, [0, 1, 2, 2]]
 

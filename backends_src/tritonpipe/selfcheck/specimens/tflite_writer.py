@@ -34,7 +34,7 @@ class TfliteWriter:
         return self.tensor(values.shape, len(self._buffers) - 1)
 
     def convolution(self, maps: int, layer: Any, activation: int = 0) -> int:
-        """A square torch Conv2d, with SAME padding."""
+        """Add an op for a square torch Conv2d, with SAME padding."""
         depthwise, stride = layer.groups > 1, layer.stride[0]
         weight = layer.weight.permute((1, 2, 3, 0) if depthwise else (0, 2, 3, 1))
         inputs = [maps, self.constant(weight.numpy()), self.constant(layer.bias.numpy())]

@@ -1,4 +1,4 @@
-"""Weights that need no network: real ones from the cache, or else seeded ones."""
+"""Weights that need no download: real ones from the cache, or else seeded random ones."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -30,9 +30,9 @@ def link_cached(repo_id: str, link: Path) -> bool:
 def calibrate(model: nn.Module, run: Callable[[], object], spreads: Mapping[str, Spread]) -> None:
     """Scale random weights so that the answer depends on the input, as a trained network's does.
 
-    Left alone, the signal fades or explodes, and every input gets the same answer. So, during
-    `run`, each layer is scaled to give its output a set spread. That is the first of `spreads`
-    whose pattern is in the layer's name, or else the usual one.
+    Otherwise activations vanish or explode, and every input gets the same answer. So, during `run`,
+    each layer is scaled to give its output a set mean and standard deviation: the first of
+    `spreads` whose pattern is in the layer's name, or else a default.
     """
     with ExitStack() as hooks:
         for name, layer in model.eval().named_modules():
@@ -40,8 +40,8 @@ def calibrate(model: nn.Module, run: Callable[[], object], spreads: Mapping[str,
                 nn.init.kaiming_normal_(layer.weight)
             scalable = isinstance(layer, nn.Conv2d | nn.Linear) or hasattr(layer, "running_mean")
             if scalable and layer.bias is not None:
-                usual = (0.0, 1.0) if isinstance(layer, nn.Linear) else _HIDDEN
-                spread = next((s for key, s in spreads.items() if re.search(key, name)), usual)
+                default = (0.0, 1.0) if isinstance(layer, nn.Linear) else _HIDDEN
+                spread = next((s for key, s in spreads.items() if re.search(key, name)), default)
                 nn.init.normal_(layer.weight, *((0, 0.02) if layer.weight.ndim > 1 else (1, 0.1)))
                 hooks.enter_context(layer.register_forward_hook(partial(_rescale, spread)))
         run()

@@ -79,12 +79,12 @@ class _ExportedYolo(DetectorSpecimen):
 
     def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
         scores, classes = scores.max(1)
-        sure = scores >= SCORE_THRESHOLD
+        confident = scores >= SCORE_THRESHOLD
         left, top, width, height = _letterbox(int(size[1]), int(size[0]))
-        corners = box_convert(boxes[sure], "cxcywh", "xyxy") - torch.tensor([left, top] * 2)
+        corners = box_convert(boxes[confident], "cxcywh", "xyxy") - torch.tensor([left, top] * 2)
         corners = (corners / torch.tensor([width, height] * 2)).clamp(0, 1)
-        kept = batched_nms(corners, scores[sure], classes[sure], _IOU)
-        return detections(classes[sure][kept], scores[sure][kept], corners[kept])
+        kept = batched_nms(corners, scores[confident], classes[confident], _IOU)
+        return detections(classes[confident][kept], scores[confident][kept], corners[kept])
 
 
 def _letterbox(width: int, height: int) -> tuple[int, int, int, int]:

@@ -18,10 +18,10 @@ from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.serving import ServeOptions, serve_spec
 
 TOLERANCE = 0.03
-"""Of a score, or of a box's edge as a fraction of the picture."""
-_BF16_TOLERANCE = 0.08  # It has three bits fewer than FP16 and TF32.
+"""The largest accepted difference in a score, or in a box's edge as a fraction of the picture."""
+_BF16_TOLERANCE = 0.08  # BF16 has three mantissa bits fewer than FP16 and TF32.
 _CLIENTS = {"cpu": 8, "cuda": 64}
-_PLAIN_CLIENTS = 4  # Enough to keep its three steps busy.
+_PLAIN_CLIENTS = 4  # Enough to keep the plain ensemble's three steps busy.
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Outcome:
         return "ok" if self.difference <= tolerance else "differs"
 
 
-class Trial:
+class NetworkCheck:
     """Call `create`, `start` and `measure`, in that order. `start` may run on another thread."""
 
     def __init__(self, name: str, folder: Path, device: str, small: bool) -> None:
@@ -73,9 +73,9 @@ class Trial:
             raise ModelError("plain torch finds nothing in any input, so nothing can be compared")
 
     def start(self) -> None:
-        serving = ServeOptions(only=[self._name], show=self._read_log)
+        options = ServeOptions(only=[self._name], show=self._read_log)
         spec = load_spec(self._folder / DEFAULT_NAME)
-        self._triton = self._server.enter_context(serve_spec(spec, serving))
+        self._triton = self._server.enter_context(serve_spec(spec, options))
         self._server.callback(self._triton.kill)
 
     def stop(self) -> None:
@@ -96,11 +96,11 @@ class Trial:
         outcome.client_cpu = loaded.client_seconds / loaded.seconds
         self.stop()
 
-        which = {"name": self._name, "folder": str(self._folder), "device": self._device}
+        parameters = {"name": self._name, "folder": str(self._folder), "device": self._device}
         tensors = (plain_ensemble.ITEM.name, plain_ensemble.ANSWER.name)
-        requests = [http_request(plain_ensemble.NAME, tensors, i, which) for i in self._items]
+        requests = [http_request(plain_ensemble.NAME, tensors, i, parameters) for i in self._items]
         plain = Load(plain_server, requests)
-        plain.run(1, 0)  # It loads the network, and meets each shape once.
+        plain.run(1, 0)  # Warm-up: loads the network, and runs each input shape once.
         outcome.plain_latency_ms = plain.run(1, seconds)[0].percentile_ms(50)
         outcome.plain_throughput = plain.run(_PLAIN_CLIENTS, seconds)[0].throughput
 
