@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support import ROOT
 from tests.support.server import Server
 
+pytest_plugins = ["tests.support.tiers", "tests.support.timeouts"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.pop("TRITONPIPE_API_KEY", None)  # A developer's own would guard the tests' servers.

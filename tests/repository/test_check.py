@@ -162,6 +162,7 @@ def test_a_name_that_the_python_backend_refuses_is_an_error_for_it_alone(charact
     ]
 
 
+@pytest.mark.server
 def test_serve_refuses_a_name_only_if_its_triton_would(tmp_path, monkeypatch):
     save(member("a~b", M), repository := tmp_path / "models")
     said = []

@@ -19,6 +19,7 @@ def passes(*options, only=()):
     return rows
 
 
+@pytest.mark.server
 def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path):
     monkeypatch.setenv("TRITONPIPE_MODELS", str(tmp_path))  # As in the image.
     rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert"))
@@ -26,12 +27,14 @@ def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.server
 def test_every_network_passes_at_full_size():
     assert passes("--device=cpu")[0]["weights"] == "real"
 
 
 @pytest.mark.slow
 @needs_gpu
+@pytest.mark.server
 def test_every_network_passes_on_a_gpu():
     rows = passes("--device=cuda")
     assert all("on cuda" in row["runs_as"] for row in rows if row["network"] != "yolo-onnx")

@@ -26,6 +26,7 @@ class Uninstalled(TorchScriptYolo):
 
 
 @pytest.mark.slow
+@pytest.mark.server
 def test_a_wrong_answer_and_a_failed_load_are_told_apart(monkeypatch, capsys):
     monkeypatch.setitem(SPECIMENS, "yolo-torchscript", SwappedChannels)
     monkeypatch.setitem(SPECIMENS, "unloadable", Unloadable)

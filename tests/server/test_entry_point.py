@@ -85,6 +85,7 @@ def test_the_image_has_onnx_runtime_for_the_gpu_and_not_the_other_wheel_too():
     assert runtime.specifier == tested.specifier
 
 
+@pytest.mark.server
 def test_the_images_command_serves_guards_recovers_and_stops(entry_point, tmp_path, monkeypatch):
     monkeypatch.setattr("tests.support.server.COMMAND", [str(entry_point)])
     command = instruction("CMD")

@@ -43,6 +43,7 @@ def spec(folder, model, more=""):
     return folder / "pipelines.yaml"
 
 
+@pytest.mark.server
 def test_cuda_with_no_gpu_stops_with_the_cause(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = tritonpipe("serve", *FREE_PORTS, "--spec", spec(tmp_path, "net.pt", ", device: cuda"))
@@ -52,6 +53,7 @@ def test_cuda_with_no_gpu_stops_with_the_cause(tmp_path, monkeypatch):
 
 
 @needs_gpu
+@pytest.mark.server
 def test_onnx_never_claims_a_gpu_that_it_does_not_use(tmp_path):
     if "CUDAExecutionProvider" in pytest.importorskip("onnxruntime").get_available_providers():
         pytest.skip("needs an ONNX Runtime without CUDA")
@@ -65,6 +67,7 @@ def test_onnx_never_claims_a_gpu_that_it_does_not_use(tmp_path):
 
 @pytest.mark.parametrize("step", ["pretended", pytest.param("on_gpu", marks=needs_gpu)])
 @pytest.mark.slow
+@pytest.mark.server
 def test_a_stage_that_has_lost_its_gpu_is_replaced(tmp_path, step):
     (tmp_path / "steps.py").write_text(STEPS)
     path = spec(tmp_path, "net.pt", f", before: 'steps.py:{step}'")

@@ -15,6 +15,8 @@ from tests.support.tiny_texts import save_text_model
 BOX = (32, 16, 96, 80)
 PICTURE = planted.red_rectangle(96, 128, BOX)
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

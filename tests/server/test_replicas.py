@@ -48,6 +48,7 @@ def nginx(folder, *replicas):
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
+@pytest.mark.server
 def test_no_request_is_lost_when_one_replica_is_killed_under_load(tmp_path):
     # Each signs its answers, and is slow enough to die with requests in flight.
     doomed, survivor = (

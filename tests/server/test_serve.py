@@ -17,6 +17,8 @@ from tests.support.pictures import COFFEE, rgb
 from tests.support.plain import alive, chain, files_of, model, triton_of, until
 from tests.support.server import COMMAND, FREE_PORTS, Server, tritonpipe
 
+pytestmark = pytest.mark.server
+
 
 def spec(folder, **keys):
     (folder / "pipelines.yaml").write_text(yaml.safe_dump({"pipelines": {"mine": keys}}))

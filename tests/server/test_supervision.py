@@ -24,6 +24,8 @@ from tritonpipe import Client, Unavailable
 
 BACK = "ready again"
 
+pytestmark = pytest.mark.server
+
 
 def test_each_stage_and_then_triton_is_killed_under_load_and_every_answer_is_right(tmp_path):
     model(tmp_path, "double", "2 * x")
