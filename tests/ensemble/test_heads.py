@@ -5,14 +5,17 @@ import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import yaml
 from tritonclient.utils import InferenceServerException
 
 from tests.support import ROOT, planted
+from tests.support.in_process import probe_ahead
 from tests.support.kserve import Caller, assert_detections, column
-from tests.support.pictures import encoded
+from tests.support.pictures import encoded, noise
 from tests.support.planted import CLASS_ID, SCORE, red_rectangle
+from tests.support.seeded import SIDE, SeededYolo
 from tests.support.server import Server, tritonpipe
 
 PARSER = """
@@ -45,6 +48,18 @@ HEADS = {
         "labels": "names.txt",
     },
 }
+SEEDED = {
+    "model": "w/seeded.torchscript",
+    "head": "yolov8",
+    "input_size": SIDE,
+    "labels": "names.txt",
+    "precision": "fp32",
+    "score_threshold": 0.5,
+    "iou_threshold": 0.3,
+    "top_k": 300,
+    "fastdeploy": ["seeded_yolov5", "seeded_ppdet"],
+}
+NOISE = np.stack([noise(SIDE, SIDE, seed) for seed in range(3)])
 PICTURES = {
     "wide": (120, 290, (30, 20, 250, 70)),
     "tall": (281, 97, (10, 100, 60, 270)),
@@ -58,6 +73,7 @@ def triton(tmp_path_factory):
     (home / "w").mkdir(parents=True)
     with warnings.catch_warnings(action="ignore"):
         planted.save_all(home / "w")
+        SeededYolo().save(home / SEEDED["model"])
     (home / "names.txt").write_text("\r\n".join(planted.LABELS), "utf-8-sig")
     (home / "four.txt").write_text("\n".join([*planted.LABELS, "more"]))
     (home / "model.py").write_text(PARSER)
@@ -65,6 +81,7 @@ def triton(tmp_path_factory):
     shutil.copy(example / "ssd_parser.py", home)
     deepstream = yaml.safe_load((example / "pipelines.yaml").read_text())["pipelines"]["objects"]
     pipelines = {name: {"task": "detection", **keys} for name, keys in HEADS.items()}
+    pipelines["seeded"] = {"task": "detection", **SEEDED}
     pipelines["deepstream"] = deepstream | {"model": "w/tf_ssd.onnx"}
     (home / "pipelines.yaml").write_text(yaml.safe_dump({"pipelines": pipelines}))
     assert tritonpipe("render", cwd=home).returncode == 0
@@ -72,6 +89,8 @@ def triton(tmp_path_factory):
     for file in [path for path in home.iterdir() if path.is_file()]:
         file.unlink()
     moved = home.rename(home.with_name("moved here"))
+    with warnings.catch_warnings(action="ignore"):
+        probe_ahead(moved / "model_repository")
     with Server("--repo", moved / "model_repository") as server, Caller(server) as caller:
         yield caller
 
@@ -91,6 +110,33 @@ def test_a_picture_that_is_shrunk_first_gives_its_box_too(triton, model):
     box = (301, 203, 1100, 850)
     found = triton.detect(model, encoded(red_rectangle(901, 1270, box)))
     assert_detections(found, [(SCORE, CLASS_ID, box)], pixels=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs"),
+    [("seeded", {"IMAGE": column(*map(encoded, NOISE))}), ("seeded_pixels", {"PIXELS": NOISE})],
+)
+def test_a_seeded_network_gives_the_boxes_of_plain_torch_and_torchvisions_nms(
+    triton, model, inputs
+):
+    results = triton.infer(model, inputs).as_numpy("DETECTIONS")
+    for [text], pixels in zip(results, NOISE, strict=True):
+        expected = SeededYolo().detect(pixels, 0.5, 0.3)
+        assert 20 < len(expected) < len(SeededYolo().detect(pixels, 0.5, 1)) - 20
+        assert_detections(json.loads(text), expected, pixels=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "output"), [("seeded_yolov5", "detction_result"), ("seeded_ppdet", "DET_RESULT")]
+)
+def test_fastdeploys_names_give_the_seeded_boxes_at_their_own_threshold(triton, model, output):
+    results = triton.infer(model, {"INPUT": NOISE}).as_numpy(output)
+    for text, pixels in zip(results.flat, NOISE, strict=True):
+        found = json.loads(text)
+        scores, classes, boxes = zip(*SeededYolo().detect(pixels, 0.25, 0.3), strict=True)
+        assert found["label_ids"] == list(classes)
+        assert found["scores"] == pytest.approx(scores, abs=1e-4)
+        assert np.array(found["boxes"]) == pytest.approx(np.array(boxes), abs=0.01)
 
 
 def test_a_dense_head_follows_the_requests_threshold(triton):

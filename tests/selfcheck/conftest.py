@@ -5,8 +5,12 @@ import torch
 
 from tritonpipe.selfcheck.specimens import SPECIMENS
 
+# The quick tier has ssdlite and the other two YOLO files in their place.
+SLOW = ("ssd300", "yolo-onnx")
+NAMES = [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in SPECIMENS]
 
-@pytest.fixture(scope="session", params=SPECIMENS)
+
+@pytest.fixture(scope="session", params=NAMES)
 def small(request, tmp_path_factory):
     """Each specimen at its small size, with the keys of its pipeline."""
     specimen = SPECIMENS[request.param](tmp_path_factory.mktemp(request.param))

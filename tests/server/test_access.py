@@ -110,6 +110,7 @@ def test_a_key_that_would_guard_nothing_or_cannot_be_sent_is_wrong_usage(key):
         ("0.0.0.0", None, ["--docker", "--api-key"]),
     ],
 )
+@pytest.mark.server
 def test_listening_beyond_loopback_warns_before_anything_starts(tmp_path, host, key, words):
     said = []
     serving = ServeOptions(Addresses(host, 0, 0, 0), show=said.append, api_key=key)

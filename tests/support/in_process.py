@@ -23,6 +23,13 @@ def _probe_here(arguments):
     return printed.getvalue()
 
 
+def probe_ahead(repository):
+    """Fills the cache of signatures, so that a server starts no child process for each network."""
+    with mock.patch.object(signature, "_probe", _probe_here):
+        for stage in repository.glob("*_preprocess"):
+            load_stage(stage.name, repository)
+
+
 def load_stages(folder, stages, **keys):
     spec = folder / "pipelines.yaml"
     spec.write_text(yaml.safe_dump({"pipelines": {"it": {"task": "detection", **keys}}}))
