@@ -20,9 +20,14 @@ def passes(*options, only=()):
 
 
 @pytest.mark.server
-def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    "only",
+    [("ssd-tflite", "distilbert"), pytest.param(("detr",), marks=pytest.mark.slow)],
+    ids="+".join,
+)
+def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path, only):
     monkeypatch.setenv("TRITONPIPE_MODELS", str(tmp_path))  # As in the image.
-    rows = passes("--device=cpu", "--small", only=("detr", "ssd-tflite", "distilbert"))
+    rows = passes("--device=cpu", "--small", only=only)
     assert all("on cpu" in row["runs_as"] for row in rows)
 
 
