@@ -54,6 +54,13 @@ def test_a_file_in_a_plain_numpy_array_keeps_its_trailing_zeros(client):
         client.infer("quick", {"IMAGE": np.array([[black], [CAT.read_bytes()]])})
 
 
+def test_the_preprocess_stage_tells_its_framing_only_on_request(client):
+    pixels = {"PIXELS": rgb(CAT)[None]}
+    client.infer("quick_detector", client.infer("quick_preprocess", pixels))
+    [[[said]]] = client.infer("quick_preprocess", pixels, outputs=["tritonpipe.framing"]).values()
+    assert json.loads(said)["resize"] == "shortest-side"
+
+
 def test_a_grpc_url_may_name_the_pipeline(server):
     with Client(f"grpc://{server.grpc}/quick") as client:
         assert client.detect(CAT) == client.detect(CAT, model="quick")

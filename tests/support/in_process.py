@@ -7,7 +7,6 @@ from unittest import mock
 
 import yaml
 
-from tritonpipe.contract.tensors import FRAMING
 from tritonpipe.errors import ModelError
 from tritonpipe.models import signature
 from tritonpipe.networks import probe
@@ -51,7 +50,6 @@ class Pipeline:
 
     def __call__(self, *images, **parameters):
         pictures = self.preprocess(IMAGE=list(images))
-        del pictures[FRAMING.name]  # The detector does not take it.
         layers = self.detector(parameters, **pictures)
         results = self.postprocess(parameters, **layers, IMAGE_SIZE=pictures["IMAGE_SIZE"])
         return [json.loads(text) for [text] in results["DETECTIONS"]]

@@ -17,7 +17,7 @@ Call = Callable[[int], object]
 """Sends the request with that number, and waits for its answer."""
 
 # Python runs one thread at a time, so a client that is this busy delays its own requests.
-_BUSY_CORES = 0.7
+BUSY_CORES = 0.7
 _LATE_SECONDS = 0.02
 _MOST_THREADS = 2048
 
@@ -41,7 +41,7 @@ class Timing:
     @property
     def client_bound(self) -> bool:
         sent = len(self.latencies) + sum(self.errors.values())
-        return self.client_seconds > _BUSY_CORES * self.seconds or self.late > sent / 10
+        return self.client_seconds > BUSY_CORES * self.seconds or self.late > sent / 10
 
     def percentile_ms(self, percent: float) -> float | None:
         return float(np.percentile(self.latencies, percent)) * 1000 if self.latencies else None

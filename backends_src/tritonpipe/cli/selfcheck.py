@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import BadParameter, Exit, Option
 
+from tritonpipe.bench.load import BUSY_CORES
 from tritonpipe.cli.flags import AsJson
 from tritonpipe.cli.terminal import complain, out, print_json, printable, say, table
 from tritonpipe.contract.values import unknown
@@ -10,8 +11,6 @@ from tritonpipe.machine import has_gpu
 
 if TYPE_CHECKING:
     from tritonpipe.selfcheck.network_check import Outcome
-
-_BUSY_CLIENT = 0.8
 
 
 def command(
@@ -45,7 +44,7 @@ def command(
             complain(f"{outcome.network}: {outcome.error}")
         elif outcome.skipped:
             say(f"{outcome.network} was skipped: {outcome.skipped}")
-        elif (outcome.client_cpu or 0) > _BUSY_CLIENT:
+        elif (outcome.client_cpu or 0) > BUSY_CORES:
             say(f"For {outcome.network} the client was the bottleneck, so the server can do more.")
     raise Exit(int(any(outcome.verdict in ("failed", "differs") for outcome in outcomes)))
 

@@ -10,7 +10,7 @@ from tritonpipe.cli.flags import ApiKey, SpecFile
 from tritonpipe.cli.terminal import out, say, table
 from tritonpipe.client.client import Client
 from tritonpipe.console import DEFAULT_PORT, open_console
-from tritonpipe.contract.keys import clean_key
+from tritonpipe.contract.access import clean_key
 from tritonpipe.contract.values import explain
 from tritonpipe.errors import ConfigError, Unavailable
 from tritonpipe.repository.spec import Device

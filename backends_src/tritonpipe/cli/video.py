@@ -47,18 +47,18 @@ def command(
     job = VideoJob(source, out, every, limit, count, reconnect, show=say)
     total = preflight(job)
     with connect(DETECTOR, url, spec, model, api_key) as (client, name):
-        tally = Summary()
+        summary = Summary()
         try:
             with closing(run(client, name, rule.detect_options(context), job)) as frames:
                 for frame in with_progress(frames, total, "Detecting"):
-                    tally.add(frame)
+                    summary.add(frame)
                     if as_json:
                         print_json(frame.record())
         except KeyboardInterrupt:
             say("Interrupted.")
             raise
         finally:
-            if tally.frames:
-                (err if as_json else stdout).print(printable(tally), soft_wrap=True)
-            if tally.frames and out and out.exists():
+            if summary.frames:
+                (err if as_json else stdout).print(printable(summary), soft_wrap=True)
+            if summary.frames and out and out.exists():
                 say(f"Annotated video: {out}")

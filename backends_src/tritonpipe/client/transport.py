@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 from tritonclient.utils import np_to_triton_dtype
 
-from tritonpipe.contract.access import API_KEY_VARIABLE
-from tritonpipe.contract.keys import clean_key
+from tritonpipe.contract.access import API_KEY_VARIABLE, clean_key
 from tritonpipe.contract.settings import LONGEST_TIMEOUT
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import ServerError, Unavailable

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import SplitResult, quote, urlsplit
 
-from tritonpipe.contract.access import API_KEY_HEADER
-from tritonpipe.contract.keys import clean_key
+from tritonpipe.contract.access import API_KEY_HEADER, clean_key
 from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput
 

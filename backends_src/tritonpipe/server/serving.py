@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tritonpipe.contract.keys import clean_key
+from tritonpipe.contract.access import clean_key
 from tritonpipe.machine import has_gpu
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.placement import StagePlacement

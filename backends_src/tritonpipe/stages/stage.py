@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from tritonpipe.contract.devices import DeviceRequest
-from tritonpipe.contract.tensors import Array, Tensor, numpy_type
+from tritonpipe.contract.tensors import FRAMING, Array, Tensor, numpy_type
 from tritonpipe.errors import ModelError, TritonpipeError
 from tritonpipe.machine import cores
 from tritonpipe.models.sources import models_root
@@ -51,6 +51,10 @@ class Request:
     """The names that it asks for; None for all."""
 
     def asks_for(self, tensor: Tensor) -> bool:
+        if tensor == FRAMING:
+            # Triton lists every output for a request that names none. Such a caller may pass the
+            # whole reply on to the detector, so this output comes only when it is asked for alone.
+            return list(self.outputs or ()) == [FRAMING.name]
         return self.outputs is None or tensor.name in self.outputs
 
     def __getitem__(self, tensor: Tensor) -> Array:

@@ -24,7 +24,7 @@ _SPREADS: dict[str, Spread] = {
 }
 
 
-class _TextModel(Specimen):
+class _TextSpecimen(Specimen):
     tensors = (TEXT.name, RESULT.name)
     task: ClassVar[str] = "text-classification"
     auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
@@ -89,16 +89,16 @@ class _TextModel(Specimen):
         return pipeline(self.task, self.model, tokenizer=self._tokenizer, device="cpu")
 
 
-class Sentiment(_TextModel):
+class Sentiment(_TextSpecimen):
     architecture = "distilbert"
     published = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
-class Electra(_TextModel):
+class Electra(_TextSpecimen):
     architecture = "electra"
 
 
-class Ner(_TextModel):
+class Ner(_TextSpecimen):
     task, auto_class = "token-classification", "AutoModelForTokenClassification"
     architecture, published = "bert", "dslim/bert-base-NER"
     labels = ("O", "B-PER", "I-PER", "B-LOC", "I-LOC")
@@ -111,7 +111,7 @@ class Ner(_TextModel):
         ]
 
 
-class MaskedLm(_TextModel):
+class MaskedLm(_TextSpecimen):
     task, auto_class = "fill-mask", "AutoModelForMaskedLM"
     architecture, published = "distilbert", "distilbert/distilbert-base-uncased"
 
