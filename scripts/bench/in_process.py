@@ -44,7 +44,7 @@ def bare_network(work: Work, data: Path, device: str) -> Run:
     """Our network alone, on token ids or pixels that are ready. No decoding, head or NMS."""
     from tritonpipe.contract.devices import DeviceRequest
     from tritonpipe.machine import cores
-    from tritonpipe.networks.device import claim_device
+    from tritonpipe.networks.runtime import claim_device
 
     place = claim_device(DeviceRequest("cuda", 0) if device == "cuda" else DeviceRequest(), cores())
     return (_bare_text if work.text else _bare_detector)(work, data, place)
@@ -84,7 +84,7 @@ def _bare_detector(work: Work, data: Path, device: Any) -> Run:
         pictures.append(Picture(pixels.numpy(), picture.source))
 
     def run(numbers: Sequence[int]) -> None:
-        for done in runner.run([pictures[n] for n in numbers]):
-            done.outputs[card.outputs[1]].cpu()  # Waits for a GPU to finish.
+        for forward_pass in runner.run([pictures[n] for n in numbers]):
+            forward_pass.outputs[card.outputs[1]].cpu()  # Waits for a GPU to finish.
 
     return run

@@ -109,12 +109,12 @@ class Ssd:
 
     @torch.inference_mode()
     def network(self, batch: list[Arrays]) -> list[Arrays]:
-        from tritonpipe.networks.heads.candidates import Setup
-        from tritonpipe.networks.heads.ssd_tensorflow import decode
+        from tritonpipe.networks.candidates import HeadContext
+        from tritonpipe.networks.heads import ssd_tensorflow
         from tritonpipe.vision.framing import Size
 
         outputs = self._model(_padded([item["pixels"] for item in batch], self._device))
-        found = decode(Setup(Size(1, 1), None), *outputs.values())
+        found = ssd_tensorflow(HeadContext(Size(1, 1), None), *outputs.values())
         foreground = found.scores[..., 1:].sigmoid()
         pairs = zip(foreground.cpu().numpy(), found.boxes_xyxy.cpu().numpy(), strict=True)
         return [{"scores": scores, "boxes": boxes} for scores, boxes in pairs]

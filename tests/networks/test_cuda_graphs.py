@@ -3,7 +3,7 @@ import torch
 
 from tests.support.gpu import needs_gpu
 from tests.support.recorder import Recorder
-from tritonpipe.networks.engines.cuda_graphs import Graphed, recorder_for
+from tritonpipe.networks.engines.cuda_graphs import GraphedForward, _CudaRecorder
 
 
 def double(values):
@@ -12,7 +12,7 @@ def double(values):
 
 def test_calls_use_the_graphs_of_load_time_and_capture_no_more():
     recorder = Recorder()
-    graphed = Graphed(double, recorder)
+    graphed = GraphedForward(double, recorder)
     graphed.capture(torch.ones(1, 3), max_batch=6)
     assert graphed.count == recorder.count == len((1, 2, 4, 6))
 
@@ -26,7 +26,7 @@ def test_a_pass_that_cannot_be_recorded_still_runs():
     def refuse(run):
         raise RuntimeError("operation not permitted when stream is capturing")
 
-    graphed = Graphed(double, refuse)
+    graphed = GraphedForward(double, refuse)
     graphed.capture(torch.ones(1, 1), max_batch=4)
     assert graphed.count == 0
     assert graphed(torch.ones(3, 1))["out"].tolist() == [[2]] * 3
@@ -38,14 +38,14 @@ def test_batches_that_fit_in_memory_are_captured_though_larger_ones_do_not():
             raise torch.OutOfMemoryError
         return double(values)
 
-    graphed = Graphed(two_at_most, Recorder())
+    graphed = GraphedForward(two_at_most, Recorder())
     graphed.capture(torch.ones(1, 1), max_batch=8)
     assert graphed.count == 2
 
 
 @needs_gpu
 def test_real_cuda_graphs_give_each_call_its_own_answer():
-    graphed = Graphed(double, recorder_for(torch.device("cuda")))
+    graphed = GraphedForward(double, _CudaRecorder())
     graphed.capture(torch.ones(1, 4, device="cuda"), max_batch=4)
     batches = [torch.rand(rows, 4, device="cuda") for rows in (3, 4, 1, 3)]
     results = [graphed(batch)["out"] for batch in batches]
@@ -65,7 +65,7 @@ def test_real_cuda_graphs_give_each_call_its_own_answer():
 )
 def test_the_gpu_still_works_after_a_capture_has_failed(uncapturable):
     ones = torch.ones(2, 4, device="cuda")
-    graphed = Graphed(uncapturable, recorder_for(ones.device))
+    graphed = GraphedForward(uncapturable, _CudaRecorder())
     graphed.capture(ones[:1], max_batch=2)
     assert graphed.count == 0
     assert graphed(ones)["out"].tolist() == [[2] * 4] * 2

@@ -5,12 +5,9 @@ import onnxruntime
 import pytest
 import torch
 
-from tests.support.gpu import needs_gpu
 from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.errors import ConfigError
-from tritonpipe.models.sources import ModelSource
-from tritonpipe.networks import device
-from tritonpipe.networks.exported_models import open_program
+from tritonpipe.networks import runtime
 
 THREADS = torch.get_num_threads()
 
@@ -25,7 +22,7 @@ def old_driver(monkeypatch):
 
 
 def cpu_onnx_runtime(monkeypatch):
-    monkeypatch.setattr(device, "torch_cuda_problem", lambda gpu: None)
+    monkeypatch.setattr(runtime, "torch_cuda_problem", lambda gpu: None)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
 
 
@@ -38,7 +35,7 @@ def provider_that_does_not_load(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def leave_the_allocator_alone(monkeypatch):
-    monkeypatch.setattr(device, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(runtime, "keep_freed_memory", lambda: None)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +50,8 @@ def leave_the_allocator_alone(monkeypatch):
 def test_an_unusable_gpu_stops_cuda_and_warns_auto(monkeypatch, caplog, fault, cause):
     fault(monkeypatch)
     with pytest.raises(ConfigError, match=cause) as refusal:
-        device.claim_device(DeviceRequest("cuda", 0), THREADS, onnx=True)
-    assert device.claim_device(DeviceRequest("auto", 0), THREADS, onnx=True).type == "cpu"
+        runtime.claim_device(DeviceRequest("cuda", 0), THREADS, "onnx")
+    assert runtime.claim_device(DeviceRequest("auto", 0), THREADS, "onnx").type == "cpu"
     [record] = caplog.records
     assert record.levelno == logging.WARNING
     assert str(refusal.value).removeprefix("device is cuda, but ") in record.message
@@ -65,23 +62,6 @@ def test_an_unusable_gpu_stops_cuda_and_warns_auto(monkeypatch, caplog, fault, c
 )
 def test_auto_warns_of_a_gpu_that_triton_did_not_find(monkeypatch, caplog, kind, gpu, warns):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(device, "has_gpu", lambda: gpu)
-    assert device.claim_device(DeviceRequest(kind), THREADS).type == "cpu"
+    monkeypatch.setattr(runtime, "has_gpu", lambda: gpu)
+    assert runtime.claim_device(DeviceRequest(kind), THREADS).type == "cpu"
     assert ("Triton found no GPU" in caplog.text) == warns
-
-
-class NamesItsDevice(torch.nn.Module):
-    def forward(self, pixels):
-        ramp = torch.arange(pixels.shape[3], device="cpu")
-        return pixels.to("cpu") + ramp + torch.ones(pixels.shape[3], device=pixels.device)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("target", ["meta", pytest.param("cuda:0", marks=needs_gpu)])
-@pytest.mark.parametrize("how", ["traced", "scripted"])
-def test_torchscript_with_cpu_in_its_code_runs_on_another_device(tmp_path, target, how):
-    pixels, nested = torch.zeros(1, 3, 2, 2), torch.nn.Sequential(NamesItsDevice())
-    script = torch.jit.trace(nested, pixels) if how == "traced" else torch.jit.script(nested)
-    script.save(path := tmp_path / "net.pt")
-    program = open_program(ModelSource("torchscript", path), torch.device(target))
-    assert program(pixels.to(target), channels_last=False)["output0"].device == torch.device(target)

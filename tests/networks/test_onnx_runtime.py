@@ -4,31 +4,31 @@ import os
 import pytest
 import torch
 
+from tritonpipe.contract.settings import Compute
 from tritonpipe.networks.borrowing import Borrowing
 from tritonpipe.networks.engines import onnx_runtime
-from tritonpipe.networks.runtime import Runtime
+from tritonpipe.networks.network import convert_network
+from tritonpipe.networks.runtime import Traits, choose_runtime
 from tritonpipe.vision.framing import Size
 
 PIXELS = torch.linspace(0, 1, 144).view(3, 3, 4, 4)
 
 
 @pytest.fixture
-def fastest(tmp_path, monkeypatch):
+def engine_for(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (tmp_path / "weights").write_bytes(b"the same file")
 
     def load(function, engine="auto", threads=2):
-        runtime = Runtime(torch.device("cpu"), threads=threads)
-        network = onnx_runtime.fastest(
-            lambda pixels: {"out": function(pixels)},
-            runtime,
-            engine,
-            Size(4, 4),
-            tmp_path / "weights",
+        torch.set_num_threads(threads)
+        settings, traits = Compute(engine=engine), Traits(convertible=True)
+        runtime = choose_runtime(torch.device("cpu"), settings, traits)
+        network = convert_network(
+            lambda pixels: {"out": function(pixels)}, Size(4, 4), tmp_path / "weights", runtime
         )
-        for forward in (network.forward, network.solo or network.forward):
+        for forward in (network.forward, network.single_threaded or network.forward):
             assert forward(PIXELS)["out"].allclose(function(PIXELS))
-        return network.runtime.engine
+        return network.runtime.engine.name
 
     threads = torch.get_num_threads()
     yield load
@@ -36,44 +36,44 @@ def fastest(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_second_start_exports_nothing(fastest, monkeypatch, threads):
-    assert fastest(torch.exp) == "ONNX Runtime"
+def test_a_second_start_exports_nothing(engine_for, monkeypatch, threads):
+    assert engine_for(torch.exp) == "ONNX Runtime"
     monkeypatch.setattr(torch.onnx, "export", None)
-    assert fastest(torch.exp, threads=threads) == "ONNX Runtime"
+    assert engine_for(torch.exp, threads=threads) == "ONNX Runtime"
 
 
-def test_a_batch_keeps_its_order_while_another_instance_is_at_work(fastest, tmp_path):
-    fastest(torch.exp)
+def test_a_batch_keeps_its_order_while_another_instance_is_at_work(engine_for, tmp_path):
+    engine_for(torch.exp)
     other = os.open(tmp_path / "tritonpipe", os.O_RDONLY)
     fcntl.flock(other, fcntl.LOCK_SH)
-    assert fastest(torch.exp, threads=1) == "ONNX Runtime"
+    assert engine_for(torch.exp, threads=1) == "ONNX Runtime"
     os.close(other)
 
 
-def test_instances_meet_though_each_made_its_own_export(fastest, tmp_path, monkeypatch):
+def test_instances_meet_though_each_made_its_own_export(engine_for, tmp_path, monkeypatch):
     instances = []
 
-    def telling(narrow, wide, meeting_place):
-        instances.append(Borrowing(lambda work: "narrow", lambda work: work(), meeting_place))
-        return narrow
+    def telling(one_core, all_cores, lock_folder):
+        instances.append(Borrowing(lambda work: "one_core", lambda work: work(), lock_folder))
+        return one_core
 
     monkeypatch.setattr(onnx_runtime, "Borrowing", telling)
     for _ in range(2):
-        fastest(torch.exp, threads=1)
+        engine_for(torch.exp, threads=1)
         next(tmp_path.glob("tritonpipe/*.onnx")).unlink()
     first, second = instances
-    assert first(lambda: "wide") == "wide"
-    assert first(lambda: second(lambda: "wide")) == "narrow"
+    assert first(lambda: "all_cores") == "all_cores"
+    assert first(lambda: second(lambda: "all_cores")) == "one_core"
 
 
-def test_a_stale_or_damaged_export_is_replaced(fastest, tmp_path):
-    fastest(torch.exp)
-    assert fastest(torch.sigmoid) == "ONNX Runtime"
+def test_a_stale_or_damaged_export_is_replaced(engine_for, tmp_path):
+    engine_for(torch.exp)
+    assert engine_for(torch.sigmoid) == "ONNX Runtime"
     [cached] = tmp_path.glob("tritonpipe/*.onnx")
     cached.write_bytes(b"junk")
-    assert fastest(torch.sigmoid) == "ONNX Runtime"
+    assert engine_for(torch.sigmoid) == "ONNX Runtime"
 
 
-def test_torch_runs_what_cannot_be_exported_or_if_asked(fastest):
-    assert fastest(torch.special.bessel_j0) == "torch"
-    assert fastest(torch.exp, engine="torch") == "torch"
+def test_torch_runs_what_cannot_be_exported_or_if_asked(engine_for):
+    assert engine_for(torch.special.bessel_j0) == "torch"
+    assert engine_for(torch.exp, engine="torch") == "torch"

@@ -6,21 +6,21 @@ import torch
 
 from tritonpipe.models.families import SSD_TENSORFLOW
 from tritonpipe.networks import selection
-from tritonpipe.networks.runner import Pass
-from tritonpipe.networks.top_k import sift_on_device, sift_on_host
+from tritonpipe.networks.image_runner import ForwardPass
+from tritonpipe.networks.top_k import top_k_on_device, top_k_on_host
 from tritonpipe.vision.framing import Size
 
 
-@pytest.fixture(params=[sift_on_host, sift_on_device])
+@pytest.fixture(params=[top_k_on_host, top_k_on_device])
 def layers_of(request, monkeypatch):
-    monkeypatch.setattr(selection, "sift_on_host", request.param)
+    monkeypatch.setattr(selection, "top_k_on_host", request.param)
 
     def layers_of(logits, thresholds, cap=None):
         outputs = {"logits": logits.clone(), "offsets": torch.zeros(len(logits), 1917, 4)}
         card = SimpleNamespace(family=SSD_TENSORFLOW, outputs=tuple(outputs))
         placements = [SSD_TENSORFLOW.framing.place(Size(9, 9))] * len(logits)
-        done = Pass(list(range(len(logits))), placements, outputs)
-        return selection.Head(card, None, cap).layers(done, thresholds)
+        forward_pass = ForwardPass(list(range(len(logits))), placements, outputs)
+        return selection.HeadDecoder(card, None, cap).layers(forward_pass, thresholds)
 
     return layers_of
 

@@ -8,7 +8,7 @@ from transformers import (
     AutoModelForTokenClassification,
 )
 
-from tests.support.recorder import Recorder
+from tests.support.recorder import graphs_on_the_cpu
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.networks.text_runner import TextRunner
@@ -16,6 +16,16 @@ from tritonpipe.text.readout import Question
 from tritonpipe.text.rows import token_rows
 
 SMALL = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+
+
+@pytest.fixture
+def load(monkeypatch):
+    def load(card, settings, graphs):
+        if graphs:
+            graphs_on_the_cpu(monkeypatch)
+        return TextRunner(card, settings, torch.device("cpu"))
+
+    return load
 
 
 def requests():
@@ -45,7 +55,7 @@ def requests():
     ],
 )
 def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
-    tmp_path, kind, graphs, precision, tolerance
+    tmp_path, load, kind, graphs, precision, tolerance
 ):
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, num_labels=3, initializer_range=0.1, **SMALL)
@@ -53,7 +63,7 @@ def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
     model.save_pretrained(tmp_path / "model")
     settings = ClassifierSettings(model="model", precision=precision)
     card = describe_text_model(settings, tmp_path)
-    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+    runner = load(card, settings, graphs)
 
     rows = [row for inputs in requests() for row in token_rows(inputs, runner.limits)]
     for inputs, logits in zip(requests(), runner.logits(rows), strict=True):
@@ -68,13 +78,13 @@ def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
         ("token-classification", AutoModelForTokenClassification, True),
     ],
 )
-def test_every_position_is_predicted_as_transformers_does(tmp_path, kind, task, auto, graphs):
+def test_every_position_is_predicted_as_transformers_does(tmp_path, load, kind, task, auto, graphs):
     torch.manual_seed(0)
     model = auto.from_config(AutoConfig.for_model(kind, initializer_range=0.1, **SMALL)).eval()
     model.save_pretrained(tmp_path / "model")
     settings = ClassifierSettings(model="model", task=task)
     card = describe_text_model(settings, tmp_path)
-    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+    runner = load(card, settings, graphs)
 
     rows = [row for each in requests() for row in token_rows(each, runner.limits, per_token=True)]
     found = runner.read(rows, [Question(logits=True, best=2)] * len(rows))
@@ -86,14 +96,14 @@ def test_every_position_is_predicted_as_transformers_does(tmp_path, kind, task, 
 
 @pytest.mark.parametrize("graphs", [False, True])
 @pytest.mark.parametrize("kind", ["convbert", "fnet"])
-def test_a_model_whose_answers_change_with_padding_gets_none(tmp_path, kind, graphs):
+def test_a_model_whose_answers_change_with_padding_gets_none(tmp_path, load, kind, graphs):
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, initializer_range=0.1, **SMALL)
     model = AutoModelForSequenceClassification.from_config(config).eval()
     model.save_pretrained(tmp_path / "model")
     settings = ClassifierSettings(model="model")
     card = describe_text_model(settings, tmp_path)
-    runner = TextRunner(card, settings, torch.device("cpu"), Recorder() if graphs else None)
+    runner = load(card, settings, graphs)
 
     plain = list(requests())[::3]
     rows = [row for inputs in plain for row in token_rows(inputs, runner.limits)]

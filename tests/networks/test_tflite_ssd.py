@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tests.support.pictures import rgb
 from tritonpipe.errors import ModelError
 from tritonpipe.models.tflite_file import read_graph
-from tritonpipe.networks.heads.ssd_tensorflow import usual_anchors
+from tritonpipe.networks.heads import tensorflow_anchors
 from tritonpipe.networks.loaders.tflite_ssd import TranslatedSsd
 from tritonpipe.networks.runtime import Runtime
 
@@ -40,7 +40,7 @@ def test_the_translation_computes_what_litert_computes(ssd_file, photos):
 def test_the_usual_anchors_are_those_in_a_zoo_file(ssd_file):
     graph = read_graph(ssd_file)
     stored = graph.values[graph.detection.inputs[2]].constant
-    assert usual_anchors(CPU).numpy() == pytest.approx(stored, abs=0.004)
+    assert tensorflow_anchors(CPU).numpy() == pytest.approx(stored, abs=0.004)
 
 
 def test_another_op_is_refused_by_name(ssd_file, tmp_path):

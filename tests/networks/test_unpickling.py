@@ -11,8 +11,8 @@ from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.errors import ModelError
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.models.sources import ModelSource
-from tritonpipe.networks.exported_models import open_program
 from tritonpipe.networks.loaders import load_runner
+from tritonpipe.networks.runtime import Runtime
 
 CPU = torch.device("cpu")
 
@@ -40,7 +40,7 @@ def load(tmp_path, **keys):
 def test_a_checkpoint_is_not_taken_for_torchscript(tmp_path, pickled):
     (tmp_path / "best.pt").write_bytes(pickled)
     with pytest.raises(ModelError, match="never unpickled"):
-        open_program(ModelSource("torchscript", tmp_path / "best.pt"), CPU)
+        Runtime(CPU).open(ModelSource("torchscript", tmp_path / "best.pt"))
 
 
 def test_a_state_dict_may_hold_only_tensors(tmp_path, pickled):
@@ -63,7 +63,7 @@ def test_a_pt2_archive_may_hold_only_tensors(tmp_path, pickled, member):
                 data = data.replace(b'"use_pickle": false', b'"use_pickle": true', 1)
             changed.writestr(name, data)
     with pytest.raises(ModelError, match="pickled objects"):
-        open_program(ModelSource("pt2", tmp_path / "m.pt2"), CPU)
+        Runtime(CPU).open(ModelSource("pt2", tmp_path / "m.pt2"))
 
 
 def test_a_folders_own_code_is_never_run(tmp_path):

@@ -1,7 +1,5 @@
 """Every network's CUDA pass, with no GPU. This shows devices, types and shapes, but no values."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 import torch
@@ -11,9 +9,10 @@ from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.texts import describe_text_model
-from tritonpipe.networks.exported_models import open_program
-from tritonpipe.networks.heads.candidates import Setup
+from tritonpipe.networks import heads
+from tritonpipe.networks.candidates import HeadContext
 from tritonpipe.networks.loaders import hub_text, load_runner
+from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Picture, Size
 
 
@@ -30,8 +29,8 @@ def test_a_pass_stays_on_the_gpu(small):
 def run_export(path):
     """A .pt2 file can't be read into fake tensors. The meta device is as strict about mixing."""
     meta = torch.device("meta")
-    program = open_program(ModelSource("pt2", path), meta)
-    [output] = program(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
+    model = Runtime(meta).open(ModelSource("pt2", path))
+    [output] = model(torch.zeros(2, 3, 640, 640, device=meta), channels_last=False).values()
     assert (output.device, output.shape) == (meta, (2, 84, 8400))
 
 
@@ -39,12 +38,12 @@ def detect(folder, keys):
     known = {key: value for key, value in keys.items() if key in DetectorNetwork.model_fields}
     settings = DetectorNetwork(**known, max_batch_size=2)
     card = describe_detector(settings, folder, weights=True)
-    decode = import_module(f"tritonpipe.networks.heads.{card.family.decoder}").decode
+    decode = getattr(heads, card.family.decoder)
     pictures = [Picture(np.zeros((48, 64, 3), np.uint8), Size(48, 64))] * 2
     with fake_cuda():
-        [done] = load_runner(card, settings, folder, CUDA).run(pictures)
-        outputs = [done.outputs[name].float() for name in card.outputs]
-        found = decode(Setup(done.placements[0].canvas, None), *outputs)
+        [forward_pass] = load_runner(card, settings, folder, CUDA).run(pictures)
+        outputs = [forward_pass.outputs[name].float() for name in card.outputs]
+        found = decode(HeadContext(forward_pass.placements[0].canvas, None), *outputs)
     assert found.boxes_xyxy.device == found.scores.device == CUDA
     assert found.boxes_xyxy.shape == (2, found.scores.shape[1], 4)
 
@@ -53,7 +52,7 @@ def read(folder, keys):
     settings = ClassifierSettings(**keys)
     card = describe_text_model(settings, folder)
     with fake_cuda(), torch.inference_mode():
-        network = hub_text.load(card, settings, CUDA, graphed=True)
+        network = hub_text.load(card, settings, CUDA)
         ids = torch.ones(3, 16, dtype=torch.int64, device=CUDA)
         logits = network.head(network.body(ids, ids, ids * 0)["states"])
     per_token = () if settings.task == "text-classification" else (16,)

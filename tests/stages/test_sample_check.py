@@ -11,7 +11,7 @@ from tests.support.in_process import Pipeline, load_stages
 from tests.support.pictures import encoded
 from tests.support.planted import Calling
 from tritonpipe.errors import ModelError
-from tritonpipe.networks.finite import require_finite
+from tritonpipe.networks.outputs import require_finite
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

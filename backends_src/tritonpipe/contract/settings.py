@@ -32,7 +32,7 @@ DEFAULT_TEXT_TASK = "text-classification"
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
-Engine = Literal["auto", "torch"]
+EngineName = Literal["auto", "torch"]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
 
 
@@ -111,7 +111,7 @@ class ModelSettings(Settings):
 class Compute(Settings):
     precision: Annotated[Precision, AnyCase] = "auto"
     """auto is the fastest that the device has natively and that keeps the model's accuracy."""
-    engine: Annotated[Engine, AnyCase] = "auto"
+    engine: Annotated[EngineName, AnyCase] = "auto"
     """auto takes the fastest CPU kernels that are installed; torch runs plain torch."""
     max_batch_size: Count | None = None
     """The most items in one forward pass."""

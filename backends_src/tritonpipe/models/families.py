@@ -1,6 +1,6 @@
 """The detector families: each one's output layout, and its usual input.
 
-A new family is one entry in FAMILIES, its reader in `layouts`, and one file in `networks/heads`.
+A new family is one entry in FAMILIES, its reader in `layouts`, and a function in `networks.heads`.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from tritonpipe.vision.framing import Framing, Size
 class Family:
     head: Head
     decoder: str
-    """The name of the module in `networks.heads` that decodes the outputs."""
+    """The name of the function in `networks.heads` that decodes the outputs."""
     read: layouts.LayoutReader
     framing: Framing
     scaling: Scaling

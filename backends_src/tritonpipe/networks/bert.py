@@ -11,32 +11,27 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from tritonpipe.networks.engines.cuda_graphs import Outputs
-from tritonpipe.networks.engines.onednn import (
-    FusedForFewRows,
-    fuse_linears,
-    plain_wins_on_many_rows,
-)
+from tritonpipe.networks.outputs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
 _BERT_PARTS = {
     "query": "attention.self.query",
     "key": "attention.self.key",
     "value": "attention.self.value",
-    "mix": "attention.output.dense",
+    "attention_out": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
-    "widen": "intermediate.dense",
-    "narrow": "output.dense",
+    "up": "intermediate.dense",
+    "down": "output.dense",
     "output_norm": "output.LayerNorm",
 }
 _DISTILBERT_PARTS = {
     "query": "attention.q_lin",
     "key": "attention.k_lin",
     "value": "attention.v_lin",
-    "mix": "attention.out_lin",
+    "attention_out": "attention.out_lin",
     "attention_norm": "sa_layer_norm",
-    "widen": "ffn.lin1",
-    "narrow": "ffn.lin2",
+    "up": "ffn.lin1",
+    "down": "ffn.lin2",
     "output_norm": "output_layer_norm",
 }
 
@@ -54,35 +49,35 @@ class Packing:
         tokens = rows.flatten(0, 1)
         return tokens if self.kept is None else tokens.index_select(0, self.kept)
 
-    def spread(self, tokens: Tensor) -> Tensor:
+    def unpack(self, tokens: Tensor) -> Tensor:
         if self.kept is not None:
-            room = tokens.new_zeros(self.texts * self.length, tokens.shape[1])
-            tokens = room.index_copy_(0, self.kept, tokens)
+            padded = tokens.new_zeros(self.texts * self.length, tokens.shape[1])
+            tokens = padded.index_copy_(0, self.kept, tokens)
         return tokens.view(self.texts, self.length, -1)
 
 
-class Layer(nn.Module):
+class EncoderLayer(nn.Module):
     def __init__(self, original: nn.Module, parts: dict[str, str], heads: int) -> None:
         super().__init__()
         part = {role: original.get_submodule(name) for role, name in parts.items()}
         self.heads = heads
         self.query, self.key, self.value = part["query"], part["key"], part["value"]
-        self.mix, self.attention_norm = part["mix"], part["attention_norm"]
-        self.feed_forward: nn.Module = nn.Sequential(part["widen"], nn.GELU(), part["narrow"])
+        self.attention_out, self.attention_norm = part["attention_out"], part["attention_norm"]
+        self.feed_forward = nn.Sequential(part["up"], nn.GELU(), part["down"])
         self.output_norm = part["output_norm"]
 
     def forward(
         self, tokens: Tensor, packing: Packing, visible: Tensor, first_only: bool
     ) -> Tensor:
         """With `first_only`, each text's first token comes out: a classifier reads no other."""
-        key = self._by_head(packing.spread(self.key(tokens)))
-        value = self._by_head(packing.spread(self.value(tokens)))
+        key = self._by_head(packing.unpack(self.key(tokens)))
+        value = self._by_head(packing.unpack(self.value(tokens)))
         if first_only:
-            tokens, packing = packing.spread(tokens)[:, 0].contiguous(), Packing(packing.texts, 1)
-        query = self._by_head(packing.spread(self.query(tokens)))
+            tokens, packing = packing.unpack(tokens)[:, 0].contiguous(), Packing(packing.texts, 1)
+        query = self._by_head(packing.unpack(self.query(tokens)))
         attended = scaled_dot_product_attention(query, key, value, visible)
-        mixed = self.mix(packing.pack(attended.transpose(1, 2).flatten(2)))
-        tokens = self.attention_norm(tokens + mixed)
+        projected = self.attention_out(packing.pack(attended.transpose(1, 2).flatten(2)))
+        tokens = self.attention_norm(tokens + projected)
         result: Tensor = self.output_norm(tokens + self.feed_forward(tokens))
         return result
 
@@ -100,25 +95,18 @@ class Bert:
             and not getattr(config, "is_decoder", False)
         )
 
-    def __init__(self, model: Any, runtime: Runtime, packed: bool, per_token: bool) -> None:
-        """Packing needs the host to count tokens, so a CUDA graph must do without."""
+    def __init__(self, model: Any, runtime: Runtime, per_token: bool) -> None:
         self._runtime, self._per_token = runtime, per_token
-        self._packed = packed and not per_token  # A masked position has its prediction too.
+        # Packing gives each batch its own shape, and drops the predictions at masked positions.
+        self._packed = not runtime.engine.static_shapes and not per_token
         body = model.base_model
         self._distilled = model.config.model_type == "distilbert"
         layers = body.transformer.layer if self._distilled else body.encoder.layer
         parts = _DISTILBERT_PARTS if self._distilled else _BERT_PARTS
         heads = model.config.num_attention_heads
         self._embed = body.embeddings.to(runtime.device)
-        ours = [Layer(layer, parts, heads) for layer in layers]
-        self._layers = nn.ModuleList(ours)
+        self._layers = nn.ModuleList(EncoderLayer(layer, parts, heads) for layer in layers)
         runtime.place(self._layers)
-        if runtime.engine == "oneDNN":
-            if plain_wins_on_many_rows(runtime.dtype):
-                # Two thirds of the work is here, so only these are worth the memory.
-                for layer in ours:
-                    layer.feed_forward = FusedForFewRows(*layer.feed_forward.children())
-            fuse_linears(self._layers)
 
     def __call__(
         self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
@@ -137,7 +125,7 @@ class Bert:
             for layer in self._layers:
                 first_only = layer is self._layers[-1] and not self._per_token
                 tokens = layer(tokens, packing, visible[:, None, None], first_only)
-        return {"states": (packing.spread(tokens) if self._per_token else tokens).float()}
+        return {"states": (packing.unpack(tokens) if self._per_token else tokens).float()}
 
 
 def bert_head(model: Any, layers: Sequence[str]) -> nn.Module:

@@ -10,34 +10,34 @@ from time import monotonic
 
 from torch import Tensor
 
-from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs
+from tritonpipe.networks.outputs import Forward, Outputs
 
-# Under load there are gaps too, but none this long.
+# Under load an instance is idle between batches too, but never for this long.
 _QUIET_SECONDS = 0.1
 
 
 class Borrowing:
-    """Runs `wide` if no other instance has been at work lately, and else `narrow`.
+    """Runs `all_cores` if no other instance has been at work lately, and else `one_core`.
 
-    Instances find each other through `meeting_place`, a folder that each locks for as long as it
+    Instances find each other through `lock_folder`, a folder that each locks for as long as it
     works. None of them ever waits for the lock.
     """
 
-    def __init__(self, narrow: Forward, wide: Forward, meeting_place: Path) -> None:
-        self._narrow, self._wide = narrow, wide
-        self._folder = os.open(meeting_place, os.O_RDONLY)
+    def __init__(self, one_core: Forward, all_cores: Forward, lock_folder: Path) -> None:
+        self._one_core, self._all_cores = one_core, all_cores
+        self._folder = os.open(lock_folder, os.O_RDONLY)
         weakref.finalize(self, os.close, self._folder)
-        self._last_met = -math.inf
+        self._last_overlap = -math.inf
 
     def __call__(self, pixels: Tensor) -> Outputs:
         alone = self._lock(fcntl.LOCK_EX)
         self._lock(fcntl.LOCK_SH)
-        quiet = alone and monotonic() - self._last_met > _QUIET_SECONDS
+        quiet = alone and monotonic() - self._last_overlap > _QUIET_SECONDS
         try:
-            return (self._wide if quiet else self._narrow)(pixels)
+            return (self._all_cores if quiet else self._one_core)(pixels)
         finally:
             if not (alone and self._lock(fcntl.LOCK_EX)):
-                self._last_met = monotonic()
+                self._last_overlap = monotonic()
             self._lock(fcntl.LOCK_UN)
 
     def _lock(self, how: int) -> bool:

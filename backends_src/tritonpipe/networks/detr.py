@@ -8,10 +8,8 @@ import torch
 from timm.models import FeatureListNet
 from torch import Tensor, nn
 
-from tritonpipe.networks.engines.cuda_graphs import Outputs
-from tritonpipe.networks.engines.onednn import fuse_linears
-from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.resnet import fuse_bottlenecks
+from tritonpipe.networks.batch_norm import fold_batch_norms
+from tritonpipe.networks.outputs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
 
@@ -28,9 +26,6 @@ class Detr:
         self._body = model.model
         fold_batch_norms(self._body.backbone)
         runtime.place(self._body)
-        if runtime.engine == "oneDNN":
-            fuse_bottlenecks(self._body.backbone)
-            fuse_linears(self._body)
         self._features = _MaskedBackbone(self._body.backbone.model)
         # Half precision would move a box's edge by pixels, so the two small heads stay in FP32.
         self._classes = model.class_labels_classifier.to(runtime.device)

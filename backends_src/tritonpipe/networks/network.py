@@ -1,20 +1,40 @@
-"""What every loader hands to the detector."""
+"""What every loader of an image network hands to the runner."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from tritonpipe.networks.engines.cuda_graphs import Forward, Recorder
+from tritonpipe.errors import gist
+from tritonpipe.networks.engines import PLAIN_TORCH
+from tritonpipe.networks.outputs import Forward
+from tritonpipe.networks.process import set_torch_threads
 from tritonpipe.networks.runtime import Runtime
+from tritonpipe.vision.framing import Size
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Network:
     forward: Forward
-    """Normalised FP32 pixels [B,3,H,W] to named outputs, each with the batch dimension first."""
+    """Normalised FP32 pixels [B,C,H,W] to named outputs."""
     runtime: Runtime
-    record: Recorder | None = None
-    """For CUDA graphs. A pass that turns out to wait for the GPU runs eagerly instead."""
     takes_mask: bool = False
     """Whether it also takes a mask [B,H,W] of real pixels, and gives boxes relative to those."""
+    grey: bool = False
+    """Whether it takes one channel rather than three."""
     max_batch: int | None = None
-    solo: Forward | None = None
-    """The same pass on the calling thread alone, if several may run at once."""
+    single_threaded: Forward | None = None
+    """The same pass on the calling thread alone, if several threads may call it at once."""
+
+
+def convert_network(forward: Forward, size: Size, weights: Path, runtime: Runtime) -> Network:
+    """Hand a `convertible` network to the runtime's engine, or to plain torch if that fails."""
+    try:
+        converted, single_threaded = runtime.engine.convert(forward, size, weights, runtime)
+    except Exception as error:  # Exporters and engines have many kinds of their own.
+        log.warning("running in torch, since %s can't: %s", runtime.engine.name, gist(error))
+        return Network(forward, replace(runtime, engine=PLAIN_TORCH))
+    if single_threaded:
+        set_torch_threads(1)  # What is left to torch is too small to share out.
+    return Network(converted, runtime, single_threaded=single_threaded)

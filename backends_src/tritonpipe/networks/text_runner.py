@@ -14,10 +14,10 @@ from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import blame
 from tritonpipe.models.texts import TextCard, describe_text_model
-from tritonpipe.networks.engines.cuda_graphs import Graphed, Recorder, recorder_for
-from tritonpipe.networks.heap import release_memory
+from tritonpipe.networks.engines.interface import Example
 from tritonpipe.networks.loaders import hub_text
-from tritonpipe.networks.memory import in_fitting_parts
+from tritonpipe.networks.out_of_memory import halving_on_oom
+from tritonpipe.networks.process import release_memory
 from tritonpipe.networks.thread_pool import ThreadPool
 from tritonpipe.tasks.text import text_task
 from tritonpipe.text.batching import Budget, plan_batches, share_out
@@ -28,44 +28,38 @@ _PADDED_CPU = Budget(texts=64, tokens=2048, padding=48)
 _PACKED_CPU = Budget(texts=64, tokens=2048, padding=1024)
 _CUDA = Budget(texts=256, tokens=16384, padding=4096)
 _GRAPH_LENGTHS = (16, 32, 64, 128, 256, 512)
-_LEAST_SHARE = 80
+_LEAST_TOKENS_PER_WORKER = 80
 
 log = logging.getLogger(__name__)
 
 
 class TextRunner:
-    def __init__(
-        self,
-        card: TextCard,
-        settings: ClassifierSettings,
-        device: torch.device,
-        record: Recorder | None,
-    ) -> None:
-        self._network = network = hub_text.load(card, settings, device, graphed=record is not None)
+    def __init__(self, card: TextCard, settings: ClassifierSettings, device: torch.device) -> None:
+        self._network = network = hub_text.load(card, settings, device)
         self.limits, self.classes, self.runtime = network.limits, network.classes, network.runtime
         self._body = network.body
         self.graph_count = 0
         task = text_task(settings.task)
-        packs = network.own_pass and not task.per_token
+        packs = network.is_bert and not task.per_token
         budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
         self._budget = replace(budget, texts=texts, padding=budget.padding if network.pads else 0)
         # Each graph keeps its output, and a vocabulary's logits at every position are gigabytes.
-        vocabulary_wide = task.vocabulary_wide and not network.own_pass
-        if record and network.pads and not vocabulary_wide:
-            self._capture(Graphed(network.body, record))
-        on_cores = packs and not record and self.runtime.threads > 1
-        self._lanes = ThreadPool() if on_cores else None
+        vocabulary_wide = task.vocabulary_wide and not network.is_bert
+        engine = self.runtime.engine
+        if engine.static_shapes and network.pads and not vocabulary_wide:
+            with torch.inference_mode():
+                self._body, self.graph_count = engine.capture(network.body, self._examples())
+        splits = packs and not engine.static_shapes and self.runtime.threads > 1
+        self._pool = ThreadPool() if splits else None
 
-    @torch.inference_mode()
-    def _capture(self, graphed: Graphed) -> None:
-        """Capture a graph for every length and batch size that serving can ask for."""
+    def _examples(self) -> Iterator[Example]:
+        """An input for every length that serving can ask for, the longest first."""
         for length in reversed(self._graph_lengths):
             ids = torch.ones(1, length, dtype=torch.int64, device=self.runtime.device)
             texts = max(1, min(self._budget.texts, self._budget.tokens // length))
-            graphed.capture(ids, ids, torch.zeros_like(ids), max_batch=texts)
-        self._body, self.graph_count = graphed, graphed.count
+            yield (ids, ids, torch.zeros_like(ids)), texts
 
     @cached_property
     def _graph_lengths(self) -> list[int]:
@@ -79,7 +73,7 @@ class TextRunner:
 
     @torch.inference_mode()
     def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
-        """For a model of whole texts."""
+        """Each text's logits, from a model that classifies whole texts."""
         results: dict[int, Array] = {}
 
         def run(share: Sequence[int]) -> None:
@@ -87,28 +81,28 @@ class TextRunner:
                 logits = self._network.head(states).cpu().numpy()
                 results.update(zip((share[index] for index in indices), logits, strict=True))
 
-        if self._lanes and (shares := self._shares(rows, self._lanes.count)):
-            self._lanes.map(run, shares)
+        if self._pool and (shares := self._shares(rows, self._pool.count)):
+            self._pool.map(run, shares)
         else:
             run(range(len(rows)))
         return [results[index] for index in range(len(rows))]
 
     @staticmethod
-    def _shares(rows: Sequence[TokenRow], lanes: int) -> list[list[int]] | None:
-        """Only if they come out even, and large enough to pay for reading the weights again."""
+    def _shares(rows: Sequence[TokenRow], workers: int) -> list[list[int]] | None:
+        """Each worker's texts. None if uneven, or too few to pay for reading the weights again."""
         lengths = [len(row.ids) for row in rows]
-        shares = share_out(lengths, lanes)
+        shares = share_out(lengths, workers)
         sums = [sum(lengths[index] for index in share) for share in shares]
-        return shares if min(sums) >= max(_LEAST_SHARE, 0.8 * max(sums)) else None
+        return shares if min(sums) >= max(_LEAST_TOKENS_PER_WORKER, 0.8 * max(sums)) else None
 
     @torch.inference_mode()
     def read(self, rows: Sequence[TokenRow], questions: Sequence[Question]) -> list[Readout]:
-        """For a model that predicts at each position."""
+        """Each text's predictions at its wanted positions, from a per-token model."""
         results: dict[int, Readout] = {}
         for indices, states in self._passes(rows):
-            for index, own in zip(indices, states, strict=True):
+            for index, text_states in zip(indices, states, strict=True):
                 wanted = torch.from_numpy(np.flatnonzero(np.asarray(rows[index].wanted)))
-                logits = self._network.head(own[wanted.to(own.device)])
+                logits = self._network.head(text_states[wanted.to(states.device)])
                 best, ids = logits.topk(questions[index].best)
                 scores = (best - logits.logsumexp(dim=1, keepdim=True)).exp()
                 results[index] = Readout(
@@ -126,7 +120,7 @@ class TextRunner:
             group = [i for i, row in enumerate(rows) if (row.positions is not None) == positioned]
             lengths = [self._padded(len(rows[index].ids)) for index in group]
             for batch in plan_batches(lengths, self._budget):
-                yield from in_fitting_parts(one_pass, [group[member] for member in batch])
+                yield from halving_on_oom(one_pass, [group[member] for member in batch])
 
     def _padded(self, length: int) -> int:
         captured = self._graph_lengths if self.graph_count else ()
@@ -134,19 +128,19 @@ class TextRunner:
 
     def _states(self, rows: list[TokenRow]) -> Tensor:
         length = self._padded(max(len(row.ids) for row in rows))
-        planes = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
-        planes[0] = self._network.pad_id or 0
+        pworkers = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
+        pworkers[0] = self._network.pad_id or 0
         for index, row in enumerate(rows):
             for plane, values in enumerate((row.ids, row.mask, row.types, row.positions)):
                 if values is not None:
-                    planes[plane, index, : len(values)] = values
-        return self._body(*torch.from_numpy(planes).to(self.runtime.device))["states"]
+                    pworkers[plane, index, : len(values)] = values
+        return self._body(*torch.from_numpy(pworkers).to(self.runtime.device))["states"]
 
 
 def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.device) -> TextRunner:
     card = describe_text_model(settings, root, weights=True)
     with blame(settings.model):
-        runner = TextRunner(card, settings, device, recorder_for(device))
+        runner = TextRunner(card, settings, device)
         runner.warm_up()
     release_memory()
     graphs = f", {runner.graph_count} CUDA graphs" if runner.graph_count else ""

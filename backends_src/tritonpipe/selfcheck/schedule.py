@@ -12,7 +12,7 @@ import transformers
 from tritonpipe.errors import ConfigError, NotInstalled, TritonpipeError, gist
 from tritonpipe.machine import cores
 from tritonpipe.models.sources import ROOT_VARIABLE
-from tritonpipe.networks.device import torch_cuda_problem
+from tritonpipe.networks.runtime import torch_cuda_problem
 from tritonpipe.selfcheck import plain_ensemble
 from tritonpipe.selfcheck.network_check import NetworkCheck, Outcome
 from tritonpipe.server.addresses import Addresses

@@ -83,7 +83,7 @@ def _device(args: dict[str, str]) -> DeviceRequest:
 def _exit_if_cuda_is_lost(model: str) -> None:
     """After a sticky CUDA error every request would fail. Only a new process can recover."""
     if "torch" in sys.modules:
-        from tritonpipe.networks.device import sticky_cuda_error
+        from tritonpipe.networks.runtime import sticky_cuda_error
 
         if cause := sticky_cuda_error():
             # Not through Triton's logger, whose queue would end with the process.

@@ -13,7 +13,7 @@ from tritonpipe.text.scores import check_finite_output
 
 class Classifier(Stage[list[TokenRow]]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.device import claim_device
+        from tritonpipe.networks.runtime import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
 
         settings = ClassifierSettings.from_parameters(context.parameters)

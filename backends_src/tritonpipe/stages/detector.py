@@ -18,7 +18,7 @@ from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Layers
 
 if TYPE_CHECKING:
-    from tritonpipe.networks.runner import Pass
+    from tritonpipe.networks.image_runner import ForwardPass
 
 log = logging.getLogger(__name__)
 
@@ -31,18 +31,18 @@ class DetectorJob:
 
 class Detector(Stage[DetectorJob]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.device import claim_device
-        from tritonpipe.networks.heap import release_memory
         from tritonpipe.networks.loaders import load_runner
-        from tritonpipe.networks.selection import Head
+        from tritonpipe.networks.process import release_memory
+        from tritonpipe.networks.runtime import claim_device
+        from tritonpipe.networks.selection import HeadDecoder
 
         settings = DetectorSettings.from_parameters(context.parameters)
         card = describe_detector(settings, context.models_root, weights=True)
         labels = label_names(settings, card, context.folder)
-        device = claim_device(context.device, context.threads, onnx=card.source.kind == "onnx")
+        device = claim_device(context.device, context.threads, card.source.kind)
         self._threshold = settings.candidate_threshold
         self._runner = load_runner(card, settings, context.models_root, device)
-        self._head = Head(card, len(labels) if labels else None, settings.max_candidates)
+        self._head = HeadDecoder(card, len(labels) if labels else None, settings.max_candidates)
         with blame(settings.model):
             check_on_sample(self._runner, self._head, LabelMap(labels))
         release_memory()
@@ -58,10 +58,12 @@ class Detector(Stage[DetectorJob]):
         pictures = [picture for job in jobs for picture in job.pictures]
         thresholds = [job.threshold for job in jobs for _ in job.pictures]
 
-        def finish(done: "Pass") -> Iterable[tuple[int, Layers]]:
-            self._head.check_outputs(done)
-            found = self._head.layers(done, [thresholds[index] for index in done.indices])
-            return zip(done.indices, found, strict=True)
+        def finish(forward_pass: "ForwardPass") -> Iterable[tuple[int, Layers]]:
+            self._head.check_outputs(forward_pass)
+            found = self._head.layers(
+                forward_pass, [thresholds[index] for index in forward_pass.indices]
+            )
+            return zip(forward_pass.indices, found, strict=True)
 
         layers = dict(chain.from_iterable(self._runner.map(finish, pictures)))
         in_order = (layers[index] for index in range(len(pictures)))

@@ -18,12 +18,12 @@ log = logging.getLogger(__name__)
 
 class RawNetwork(Stage[list[Picture]]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.device import claim_device
         from tritonpipe.networks.loaders import load_runner
+        from tritonpipe.networks.runtime import claim_device
 
         settings = DetectorNetwork.from_parameters(context.parameters)
         card = describe_detector(settings, context.models_root, weights=True)
-        device = claim_device(context.device, context.threads, onnx=card.source.kind == "onnx")
+        device = claim_device(context.device, context.threads, card.source.kind)
         self._runner = load_runner(card, settings, context.models_root, device)
         with blame(settings.model):
             self._sources = _match(context.outputs, card.outputs)
@@ -36,15 +36,15 @@ class RawNetwork(Stage[list[Picture]]):
         return list(unpack_pictures(request))
 
     def run(self, jobs: Sequence[list[Picture]]) -> list[Reply]:
-        from tritonpipe.networks.finite import require_finite
+        from tritonpipe.networks.outputs import require_finite
 
         pictures = [picture for job in jobs for picture in job]
         rows: dict[int, dict[Tensor, Array]] = {}
-        for done in self._runner.run(pictures):
-            declared = {name: done.outputs[name] for name in self._sources.values()}
+        for forward_pass in self._runner.run(pictures):
+            declared = {name: forward_pass.outputs[name] for name in self._sources.values()}
             require_finite(declared, logits=declared)  # Any of them may be logits.
-            arrays = {tensor: done.numpy(name) for tensor, name in self._sources.items()}
-            for row, index in enumerate(done.indices):
+            arrays = {tensor: forward_pass.numpy(name) for tensor, name in self._sources.items()}
+            for row, index in enumerate(forward_pass.indices):
                 rows[index] = {tensor: array[row] for tensor, array in arrays.items()}
         in_order = (rows[index] for index in range(len(pictures)))
         return [self._pack([next(in_order) for _ in job]) for job in jobs]

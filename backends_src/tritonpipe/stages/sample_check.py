@@ -10,8 +10,8 @@ from tritonpipe.vision.sample import sample_picture
 from tritonpipe.vision.ssd import Layers, Rule, parse
 
 if TYPE_CHECKING:
-    from tritonpipe.networks.runner import Runner
-    from tritonpipe.networks.selection import Head
+    from tritonpipe.networks.image_runner import ImageRunner
+    from tritonpipe.networks.selection import HeadDecoder
 
 ON_THE_SAMPLE = "on the sample photo"
 # A quantised score can be a step beyond either end.
@@ -23,13 +23,13 @@ _FOUND_SIDE = 0.05
 log = logging.getLogger(__name__)
 
 
-def check_on_sample(runner: "Runner", head: "Head", labels: LabelMap) -> None:
+def check_on_sample(runner: "ImageRunner", head: "HeadDecoder", labels: LabelMap) -> None:
     """Stops on output that can't be right, and warns of output that is unlikely to be."""
     picture = sample_picture()
-    [done] = runner.run([picture])
+    [forward_pass] = runner.run([picture])
     with blame(ON_THE_SAMPLE):
-        head.check_outputs(done)
-    scores = head.scores(done)
+        head.check_outputs(forward_pass)
+    scores = head.scores(forward_pass)
     if scores.size and (scores.min() < -_SCORE_SLACK or scores.max() > 1 + _SCORE_SLACK):
         raise ModelError(
             f"{ON_THE_SAMPLE}: its scores run from {scores.min():.3g} to {scores.max():.3g}, "
@@ -38,7 +38,7 @@ def check_on_sample(runner: "Runner", head: "Head", labels: LabelMap) -> None:
         )
 
     if labels.coco80_ids():
-        [layers] = head.layers(done, [_FOUND_SCORE])
+        [layers] = head.layers(forward_pass, [_FOUND_SCORE])
         _expect_the_person(layers, picture.source, labels)
 
 

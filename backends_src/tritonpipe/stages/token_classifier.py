@@ -28,7 +28,7 @@ class TokenJob:
 
 class TokenClassifier(Stage[TokenJob]):
     def __init__(self, context: Context) -> None:
-        from tritonpipe.networks.device import claim_device
+        from tritonpipe.networks.runtime import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
 
         self._settings = ClassifierSettings.from_parameters(context.parameters)

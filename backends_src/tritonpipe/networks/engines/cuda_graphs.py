@@ -1,32 +1,54 @@
 """CUDA graphs: a whole forward pass for the price of one kernel launch."""
 
+from __future__ import annotations
+
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from tritonpipe.errors import gist
+from tritonpipe.networks.engines.interface import Example
+from tritonpipe.networks.engines.plain_torch import PlainTorch
+from tritonpipe.networks.outputs import Forward, Outputs
 
-Outputs = dict[str, Tensor]
-Forward = Callable[..., Outputs]
+if TYPE_CHECKING:
+    from tritonpipe.networks.runtime import Runtime, Traits
+
 Recorder = Callable[[Callable[[], Outputs]], tuple[Callable[[], None], Outputs]]
 """Records a pass. Returns how to replay it, and the tensors that each replay overwrites."""
 
 log = logging.getLogger(__name__)
 
 
+class CudaGraphs(PlainTorch):
+    """Torch's own kernels, replayed. It keeps torch's name, so `engine: torch` includes it."""
+
+    static_shapes = True
+
+    def accepts(self, traits: Traits, runtime: Runtime) -> bool:
+        return runtime.cuda
+
+    def capture(self, forward: Forward, examples: Iterable[Example]) -> tuple[Forward, int]:
+        graphed = GraphedForward(forward, _CudaRecorder())
+        for inputs, max_batch in examples:
+            graphed.capture(*inputs, max_batch=max_batch)
+        return graphed, graphed.count
+
+
 @dataclass(frozen=True)
-class _Graph:
+class _CapturedGraph:
     inputs: list[Tensor]
     replay: Callable[[], None]
     outputs: Outputs
 
 
-class Graphed:
+class GraphedForward:
     """Runs `forward` through the graphs that were captured at load, and else eagerly.
 
     Nothing is captured while serving, so no request pays for a capture.
@@ -36,7 +58,7 @@ class Graphed:
         self._forward = forward
         self._record: Recorder | None = record
         # By the shapes of one item, then by batch size.
-        self._graphs: dict[tuple[torch.Size, ...], dict[int, _Graph]] = {}
+        self._graphs: dict[tuple[torch.Size, ...], dict[int, _CapturedGraph]] = {}
 
     @property
     def count(self) -> int:
@@ -62,11 +84,11 @@ class Graphed:
         # All graphs share one memory pool, so the next replay of any may overwrite these.
         return {name: tensor[:count].clone() for name, tensor in graphs[size].outputs.items()}
 
-    def _captured(self, inputs: list[Tensor]) -> _Graph | None:
+    def _captured(self, inputs: list[Tensor]) -> _CapturedGraph | None:
         if self._record is None:
             return None
         try:
-            return _Graph(inputs, *self._record(lambda: self._forward(*inputs)))
+            return _CapturedGraph(inputs, *self._record(lambda: self._forward(*inputs)))
         except torch.OutOfMemoryError:
             return None  # A smaller batch may fit.
         except RuntimeError as error:
@@ -80,12 +102,8 @@ def _item_shapes(inputs: tuple[Tensor, ...]) -> tuple[torch.Size, ...]:
 
 
 def _last_line(error: RuntimeError) -> str:
-    """TorchScript puts a traceback in front of the cause."""
+    """The cause of an error, without the traceback that TorchScript puts in front of it."""
     return gist(RuntimeError(str(error).rpartition("RuntimeError: ")[2]))
-
-
-def recorder_for(device: torch.device) -> Recorder | None:
-    return _CudaRecorder() if device.type == "cuda" else None
 
 
 class _CudaRecorder:

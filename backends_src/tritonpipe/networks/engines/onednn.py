@@ -2,31 +2,102 @@
 
 Weights are laid out for the kernel once rather than in every call, and an activation or a
 shortcut is applied while the result is still in registers.
+
+The kernels are private to torch. So they are tried before use, and if they have changed, this
+engine accepts no network.
 """
 
+from __future__ import annotations
+
+import logging
 import platform
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from tritonpipe.errors import gist
+from tritonpipe.networks.engines.interface import Engine
+
+if TYPE_CHECKING:
+    from tritonpipe.networks.runtime import Runtime, Traits
+
 # oneDNN picks a weight layout by the number of rows; this one is good from 10 to 1000.
 _USUAL_ROWS = 32
 _MANY_ROWS = 80
+_FEED_FORWARD = [nn.Linear, nn.GELU, nn.Linear]
+_BOTTLENECK_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity, nn.Sequential)
+
+log = logging.getLogger(__name__)
+
+
+class OneDnn(Engine):
+    name = "oneDNN"
+
+    def accepts(self, traits: Traits, runtime: Runtime) -> bool:
+        return traits.fusable and runtime.device.type == "cpu" and can_fuse(runtime.dtype)
+
+    def fuse(self, module: nn.Module, runtime: Runtime) -> None:
+        keep_plain = _plain_wins_on_many_rows(runtime.dtype)
+        for parent in list(module.modules()):
+            for name, block in list(parent.named_children()):
+                if _is_plain_bottleneck(block):
+                    setattr(parent, name, FusedBottleneck(block))
+                # Two thirds of a BERT's work is here, so only these are worth their weights twice.
+                elif keep_plain and _is_feed_forward(block):
+                    setattr(parent, name, FusedForFewRows(*block.children()))
+        fuse_linears(module)
 
 
 def can_fuse(dtype: torch.dtype) -> bool:
+    """Whether this CPU and this version of torch have working kernels for that precision."""
     if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
         return False
-    lowered = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return bool(lowered or dtype == torch.float32)
+    try:
+        native = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        if not (native or dtype == torch.float32):
+            return False
+        _compare_with_plain_torch(dtype)
+    except (AttributeError, TypeError, RuntimeError) as error:
+        log.warning("running in torch, since its oneDNN kernels have changed: %s", gist(error))
+        return False
+    return True
 
 
-def plain_wins_on_many_rows(dtype: torch.dtype) -> bool:
+@torch.no_grad()
+def _compare_with_plain_torch(dtype: torch.dtype) -> None:
+    """Raise unless each fused layer computes what the layers that it replaces do."""
+    linear, conv = nn.Linear(8, 8, dtype=dtype), nn.Conv2d(8, 8, 3, padding=1, dtype=dtype)
+    rows = torch.linspace(-2, 2, 32, dtype=dtype).view(4, 8)
+    maps = rows.view(1, 2, 2, 8).permute(0, 3, 1, 2)
+    for fused, plain in (
+        (FusedLinear(linear, "gelu")(rows), nn.functional.gelu(linear(rows))),
+        (FusedConv(conv)(maps), conv(maps).relu()),
+        (FusedConv(conv)(maps, maps.clone()), (conv(maps) + maps).relu()),
+    ):
+        if not fused.allclose(plain, rtol=0.05, atol=0.05):
+            raise RuntimeError("a fused layer gives another result")
+
+
+def _plain_wins_on_many_rows(dtype: torch.dtype) -> bool:
     """With AVX2 alone, MKL's product is a fifth faster than oneDNN's; a fused GELU is slow too."""
     narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
     return narrow and dtype == torch.float32 and torch.backends.mkl.is_available()
+
+
+def _is_feed_forward(block: nn.Module) -> bool:
+    return isinstance(block, nn.Sequential) and list(map(type, block)) == _FEED_FORWARD
+
+
+def _is_plain_bottleneck(block: Any) -> bool:
+    """Whether it is a block of timm's ResNet, with its batch norms folded and no other layers."""
+    # By name, since importing timm would cost a text model seconds.
+    if (type(block).__module__, type(block).__name__) != ("timm.models.resnet", "Bottleneck"):
+        return False
+    pools_first = block.downsample and not isinstance(block.downsample[0], nn.Conv2d)
+    layers = (layer for layer in block.modules() if layer is not block)
+    return not pools_first and all(type(layer) in _BOTTLENECK_LAYERS for layer in layers)
 
 
 class FusedLinear(nn.Module):
@@ -73,6 +144,20 @@ class FusedConv(nn.Module):
                 shortcut, *layer, "add", 1.0, self._activation, [], None
             )
         )
+        return result
+
+
+class FusedBottleneck(nn.Module):
+    """A ResNet block with each convolution, its shortcut and its ReLU in one kernel."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.inner = nn.Sequential(FusedConv(block.conv1), FusedConv(block.conv2))
+        self.widen = FusedConv(block.conv3)
+        self.shortcut = FusedConv(block.downsample[0], False) if block.downsample else nn.Identity()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        result: Tensor = self.widen(self.inner(maps), self.shortcut(maps))
         return result
 
 

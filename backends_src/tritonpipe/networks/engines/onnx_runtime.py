@@ -1,7 +1,8 @@
-"""Runs a torch network in ONNX Runtime, whose depthwise convolutions are faster on a CPU."""
+"""ONNX Runtime: opens ONNX files, and runs SSDs on a CPU, where its convolutions are faster."""
+
+from __future__ import annotations
 
 import hashlib
-import logging
 import tempfile
 import warnings
 from contextlib import suppress
@@ -9,78 +10,136 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from tritonpipe.contract.settings import Engine
-from tritonpipe.errors import ModelError, gist
+from tritonpipe.errors import ModelError, needs_extra
 from tritonpipe.machine import cache_folder, cores, has_onnx_runtime
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.networks.borrowing import Borrowing
-from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs, recorder_for
-from tritonpipe.networks.exported_models import open_program
-from tritonpipe.networks.network import Network
-from tritonpipe.networks.runtime import Runtime
+from tritonpipe.networks.engines.interface import Engine
+from tritonpipe.networks.exported_models import ExportedModel, input_shape
+from tritonpipe.networks.outputs import Forward, Outputs
 from tritonpipe.vision.framing import Size
 
-_CPU = torch.device("cpu")
+if TYPE_CHECKING:
+    from tritonpipe.networks.runtime import Runtime, Traits
 
-log = logging.getLogger(__name__)
-
-
-def fastest(
-    forward: Forward, runtime: Runtime, engine: Engine, size: Size, weights: Path
-) -> Network:
-    """For a network of one input size. Plain torch, unless ONNX Runtime gives the same faster."""
-    suits = not runtime.cuda and runtime.dtype == torch.float32 and engine == "auto"
-    if suits and has_onnx_runtime():
-        try:
-            return _translated(forward, runtime, size, weights)
-        except Exception as error:  # The exporter and the engine have many kinds of their own.
-            log.warning("running in torch, since ONNX Runtime can't: %s", gist(error))
-    return Network(forward, runtime, recorder_for(runtime.device))
+_INPUT_TYPES = {"float": torch.float32, "float16": torch.float16, "uint8": torch.uint8}
 
 
-def _translated(forward: Forward, runtime: Runtime, size: Size, weights: Path) -> Network:
-    versions = " ".join(map(version, ("tritonpipe", "torch"))).encode()
-    name = hashlib.sha256(versions + weights.read_bytes()).hexdigest()[:32]
-    path = cache_folder() / f"{name}.onnx"
-    solo, runtime = _exported(forward, size, path), replace(runtime, engine="ONNX Runtime")
-    if runtime.threads > 1:
-        network = Network(_opened(path, runtime.threads), runtime, solo=solo)
-    else:
-        narrow = partial(_one_by_one, solo)
-        wide = _opened(path, cores()) if cores() > 1 else narrow
-        # Not at the file: at a first start, each instance replaces it with its own export.
-        network = Network(Borrowing(narrow, wide, path.parent), runtime)
-    torch.set_num_threads(1)  # For good: what is left to torch is too small to share out.
-    return network
+class OnnxRuntime(Engine):
+    name = "ONNX Runtime"
+    formats = ("onnx",)
+
+    def accepts(self, traits: Traits, runtime: Runtime) -> bool:
+        if traits.file_format:
+            return True  # If it is not installed, `open` says how to install it.
+        suits = traits.convertible and not runtime.cuda and runtime.dtype == torch.float32
+        return suits and has_onnx_runtime()
+
+    def gpu_problem(self, gpu: int) -> str | None:
+        """Without this check, ONNX Runtime would quietly use the CPU."""
+        with needs_extra("onnx"):
+            import onnxruntime
+            from onnxruntime.datasets import get_example
+
+        provider = "CUDAExecutionProvider"
+        if provider not in onnxruntime.get_available_providers():
+            return f"ONNX Runtime has no {provider}; replace onnxruntime with onnxruntime-gpu"
+        providers = [(provider, {"device_id": gpu})]
+        session = onnxruntime.InferenceSession(get_example("sigmoid.onnx"), providers=providers)
+        if provider not in session.get_providers():
+            return (
+                f"ONNX Runtime's {provider} did not load; install the onnxruntime-gpu that is "
+                f"built for torch's CUDA {torch.version.cuda}"
+            )
+        return None
+
+    def open(self, source: ModelSource, runtime: Runtime) -> ExportedModel:
+        if runtime.dtype != torch.float32:
+            raise ModelError(
+                "an ONNX file runs in the precision of its export; leave precision out"
+            )
+        return _open_session(source.path, runtime)
+
+    def convert(
+        self, forward: Forward, size: Size, weights: Path, runtime: Runtime
+    ) -> tuple[Forward, Forward | None]:
+        versions = " ".join(map(version, ("tritonpipe", "torch"))).encode()
+        name = hashlib.sha256(versions + weights.read_bytes()).hexdigest()[:32]
+        path = cache_folder() / f"{name}.onnx"
+        single = _cached_export(forward, size, path, replace(runtime, threads=1))
+        if runtime.threads > 1:
+            return _open_export(path, runtime), single
+        one_core = partial(_one_by_one, single)
+        all_cores = (
+            _open_export(path, replace(runtime, threads=cores())) if cores() > 1 else one_core
+        )
+        # The folder is locked, since at a first start each instance replaces the file.
+        return Borrowing(one_core, all_cores, path.parent), None
+
+
+def _open_session(path: Path, runtime: Runtime) -> ExportedModel:
+    with needs_extra("onnx"):
+        import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = runtime.threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if runtime.cuda:
+        cuda = {"device_id": runtime.device.index, "use_tf32": int(runtime.tf32)}
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
+    # With its fallback, a CUDA error would move the session to the CPU for good.
+    session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=0)
+
+    picture, *masks = session.get_inputs()
+    if others := [mask.name for mask in masks if mask.name != "pixel_mask"]:
+        raise ModelError(f"expected a picture as its one input, but it also takes {others[0]}")
+    names = [output.name for output in session.get_outputs()]
+
+    def run(pixels: Tensor) -> Outputs:
+        feed = {picture.name: pixels.cpu().numpy()}
+        for mask in masks:
+            sides = zip(mask.shape[1:], pixels.shape[2:], strict=True)
+            shape = [fixed if isinstance(fixed, int) else side for fixed, side in sides]
+            feed[mask.name] = torch.ones(len(pixels), *shape, dtype=torch.int64).numpy()
+        values = session.run(names, feed)
+        return {name: torch.from_numpy(value) for name, value in zip(names, values, strict=True)}
+
+    dtype = _INPUT_TYPES[picture.type.removeprefix("tensor(").removesuffix(")")]
+    metadata = session.get_modelmeta().custom_metadata_map
+    return ExportedModel(run, input_shape(picture.shape), dtype, metadata)
 
 
 def _one_by_one(forward: Forward, pixels: Tensor) -> Outputs:
-    """On one core, a batch's feature maps only push each other out of the cache."""
+    """Run each picture alone: on one core, a batch's feature maps only crowd the cache."""
     if len(pixels) == 1:
         return forward(pixels)
     parts = list(map(forward, pixels.split(1)))
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def _opened(path: Path, threads: int = 1) -> Forward:
-    return partial(open_program(ModelSource("onnx", path), _CPU, threads), channels_last=False)
+def _open_export(path: Path, runtime: Runtime) -> Forward:
+    return partial(runtime.open(ModelSource("onnx", path)), channels_last=False)
 
 
 @torch.no_grad()
-def _exported(forward: Forward, size: Size, path: Path) -> Forward:
+def _cached_export(forward: Forward, size: Size, path: Path, runtime: Runtime) -> Forward:
+    """The export at `path`, which is made anew if it is missing or disagrees with torch."""
     noise = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
     expected = forward(noise)
     with suppress(ModelError):
-        return _checked(_opened(path), noise, expected)
+        return _checked(_open_export(path, runtime), noise, expected)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         _export(forward, noise[:1], list(expected), Path(scratch) / path.name).replace(path)
-    return _checked(_opened(path), noise, expected)
+    return _checked(_open_export(path, runtime), noise, expected)
 
 
 def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> Path:
@@ -101,11 +160,11 @@ def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> 
     return path
 
 
-def _checked(translation: Forward, noise: Tensor, expected: Outputs) -> Forward:
-    """A file is trusted only as far as it agrees with torch, so a stale one does no harm."""
-    outputs = translation(noise)
+def _checked(exported: Forward, noise: Tensor, expected: Outputs) -> Forward:
+    """Raise unless an export agrees with torch, so that a stale file does no harm."""
+    outputs = exported(noise)
     for name, value in expected.items():
         found = outputs.get(name)
         if found is None or found.shape != value.shape or not found.allclose(value, 1e-3, 1e-3):
             raise ModelError(f"its {name} differs")
-    return translation
+    return exported

@@ -1,4 +1,4 @@
-"""One file for each kind of model source. Each has a `load` that returns a `Network`."""
+"""One file for each kind of model source, each with a `load` function."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import blame
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.networks.runner import Runner
+from tritonpipe.networks.image_runner import ImageRunner
 
 # Imported on demand: transformers alone takes seconds.
 _LOADERS = {
@@ -23,7 +23,7 @@ _LOADERS = {
 
 def load_runner(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
-) -> Runner:
+) -> ImageRunner:
     loader = import_module(f"{__name__}.{_LOADERS[card.source.kind]}")
     with blame(settings.model):
-        return Runner(loader.load(card, settings, root, device), card, settings)
+        return ImageRunner(loader.load(card, settings, root, device), card, settings)

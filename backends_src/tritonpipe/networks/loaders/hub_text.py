@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from tritonpipe.contract.settings import ClassifierSettings, Precision
 from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.bert import Bert, bert_head
-from tritonpipe.networks.engines.cuda_graphs import Forward, Outputs
-from tritonpipe.networks.pretrained import load_pretrained
-from tritonpipe.networks.runtime import Runtime, choose_runtime
+from tritonpipe.networks.loaders.pretrained import load_pretrained
+from tritonpipe.networks.outputs import Forward, Outputs
+from tritonpipe.networks.runtime import Runtime, Traits, choose_runtime
 from tritonpipe.tasks.text import text_task
 from tritonpipe.text.rows import TokenLimits
 
@@ -24,43 +24,44 @@ class TextNetwork:
     body: Forward
     """Ids, mask, types and perhaps positions [B,L] to `states`: [B,D], or per token [B,L,D]."""
     head: Callable[[Tensor], Tensor]
-    """States [N,D] to logits [N,C]. Apart, so that it runs on the wanted positions alone."""
+    """States [N,D] to logits [N,C]. Not in `body`, so that it can skip positions."""
     runtime: Runtime
     limits: TokenLimits
     classes: int
     pad_id: int | None
     pads: bool
     """Whether a text may be padded, with no change to its answer."""
-    own_pass: bool
-    """Whether `body` is ours, which skips padding on the CPU."""
+    is_bert: bool
+    """Whether `body` is a `Bert`, which skips padding on the CPU, or transformers' own pass."""
 
 
-def load(
-    card: TextCard, settings: ClassifierSettings, device: torch.device, graphed: bool
-) -> TextNetwork:
+def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> TextNetwork:
     task = text_task(settings.task)
     model = load_pretrained(getattr(transformers, task.auto_class), card.folder, settings.task)
     config, limits = model.config, _limits(model, card)
-    per_token, own_pass = task.per_token, config.model_type in task.heads and Bert.can_run(config)
+    per_token, is_bert = task.per_token, config.model_type in task.heads and Bert.can_run(config)
     pad_id = getattr(config, "pad_token_id", None)
-    pads = pad_id is not None and (own_pass or _ignores_padding(model, pad_id, limits.tokens))
+    pads = pad_id is not None and (is_bert or _ignores_padding(model, pad_id, limits.tokens))
     body: Forward
-    if own_pass:
+    if is_bert:
         # Nobody has shown that BF16 keeps a per-token or a regression model's accuracy.
-        delicate = per_token or card.activation == "none"
-        harmless: tuple[Precision, ...] = ("fp16",) if delicate else ("fp16", "bf16")
-        runtime = choose_runtime(device, settings, harmless, fuses=True)
-        body = Bert(model, runtime, packed=not graphed, per_token=per_token)
+        needs_precision = per_token or card.activation == "none"
+        safe: tuple[Precision, ...] = ("fp16",) if needs_precision else ("fp16", "bf16")
+        runtime = choose_runtime(device, settings, Traits(safe, fusable=True))
+        body = Bert(model, runtime, per_token)
         head = bert_head(model, task.heads[config.model_type]).to(device)
     else:
-        runtime = choose_runtime(device, settings)
-        body, head = _as_it_is(model, runtime, takes_types=limits.types > 0), nn.Identity()
+        runtime = choose_runtime(device, settings, Traits())
+        body, head = (
+            _transformers_forward(model, runtime, takes_types=limits.types > 0),
+            nn.Identity(),
+        )
     classes = config.vocab_size if task.vocabulary_wide else config.num_labels
-    return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, own_pass)
+    return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, is_bert)
 
 
 def _ignores_padding(model: Any, pad_id: int, most_tokens: int) -> bool:
-    """Some architectures, such as FNet and ConvBERT, don't. `model` is still in FP32."""
+    """Whether padding leaves an FP32 model's answer as it is. In FNet and ConvBERT it does not."""
     length = min(8, most_tokens // 2)
     mask = torch.tensor([[1] * length + [0] * length])
     ids = mask.where(mask.bool(), pad_id)
@@ -79,7 +80,7 @@ def _limits(model: Any, card: TextCard) -> TokenLimits:
     )
 
 
-def _as_it_is(model: Any, runtime: Runtime, takes_types: bool) -> Forward:
+def _transformers_forward(model: Any, runtime: Runtime, takes_types: bool) -> Forward:
     runtime.place(model)
 
     def forward(

@@ -16,13 +16,12 @@ from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.tflite_file import OUTPUTS, Op, TfliteGraph, read_graph
-from tritonpipe.networks.engines.cuda_graphs import Outputs
-from tritonpipe.networks.engines.onnx_runtime import fastest
-from tritonpipe.networks.network import Network
-from tritonpipe.networks.runtime import Runtime, choose_runtime
+from tritonpipe.networks.network import Network, convert_network
+from tritonpipe.networks.outputs import Outputs
+from tritonpipe.networks.runtime import Runtime, Traits, choose_runtime
 
 Bounds = tuple[float, float]
-Step = Callable[..., Tensor]
+Kernel = Callable[..., Tensor]
 
 _UNBOUNDED = (-math.inf, math.inf)
 _ACTIVATIONS = {0: _UNBOUNDED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
@@ -33,9 +32,9 @@ _HEAD_SCALES = {"y_scale": 10, "x_scale": 10, "h_scale": 5, "w_scale": 5}
 def load(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
 ) -> Network:
-    runtime = choose_runtime(device, settings, harmless=("fp16",))
+    runtime = choose_runtime(device, settings, Traits(("fp16",), convertible=True))
     forward = TranslatedSsd(read_graph(card.source.path), runtime)
-    return fastest(forward, runtime, settings.engine, card.framing.size, card.source.path)
+    return convert_network(forward, card.framing.size, card.source.path, runtime)
 
 
 class TranslatedSsd:
@@ -46,12 +45,12 @@ class TranslatedSsd:
             for index, value in enumerate(graph.values)
             if value.constant is not None
         }
-        self._steps: list[tuple[Step, tuple[int, ...], int]] = []
+        self._kernels: list[tuple[Kernel, tuple[int, ...], int]] = []
         self._offsets, self._scores, self._anchors = graph.detection.inputs
         self._scores_are_logits = False
         for op in graph.ops:
             self._translate(op)
-        self._last_use = {i: n for n, (_, inputs, _) in enumerate(self._steps) for i in inputs}
+        self._last_use = {i: n for n, (_, inputs, _) in enumerate(self._kernels) for i in inputs}
 
         options = graph.detection.options
         scales = [usual / options.get(name, usual) for name, usual in _HEAD_SCALES.items()]
@@ -61,8 +60,8 @@ class TranslatedSsd:
     def __call__(self, pixels: Tensor) -> Outputs:
         values = {**self._constants, self._graph.input: pixels.permute(0, 2, 3, 1)}
         with self._runtime.autocast():
-            for number, (step, inputs, output) in enumerate(self._steps):
-                values[output] = step(*(values[index] for index in inputs))
+            for number, (kernel, inputs, output) in enumerate(self._kernels):
+                values[output] = kernel(*(values[index] for index in inputs))
                 for index in inputs:  # Freed at once, the memory is still in the cache when reused.
                     if (
                         self._last_use[index] == number
@@ -81,34 +80,34 @@ class TranslatedSsd:
 
     def _translate(self, op: Op) -> None:
         inputs, shape = op.inputs[:1], self._graph.values[op.output].shape
-        step: Step
+        kernel: Kernel
         match op.kind:
             case "QUANTIZE" | "DEQUANTIZE" if inputs[0] in self._constants:
                 self._constants[op.output] = self._constants[inputs[0]]
                 return
             case "QUANTIZE" | "DEQUANTIZE":
-                step = nn.Identity()
+                kernel = nn.Identity()
             case "LOGISTIC" if op.output == self._scores:  # The head applies this one.
-                step, self._scores_are_logits = nn.Identity(), True
+                kernel, self._scores_are_logits = nn.Identity(), True
             case "LOGISTIC":
-                step = torch.sigmoid
+                kernel = torch.sigmoid
             case "RESHAPE":
-                step = lambda value: value.reshape(-1, *shape[1:])  # noqa: E731
+                kernel = lambda value: value.reshape(-1, *shape[1:])  # noqa: E731
             case "CONCATENATION":
                 inputs, axis = op.inputs, op.options.Axis()
-                step = _clamped(lambda *values: torch.cat(values, axis), _activation(op))
+                kernel = _clamped(lambda *values: torch.cat(values, axis), _activation(op))
             case "ADD":
-                inputs, step = op.inputs, _clamped(torch.add, self._bounds(op))
+                inputs, kernel = op.inputs, _clamped(torch.add, self._bounds(op))
             case _:
-                step = self._convolution(op)
-        self._steps.append((step, inputs, op.output))
+                kernel = self._convolution(op)
+        self._kernels.append((kernel, inputs, op.output))
 
     def _bounds(self, op: Op) -> Bounds:
         # A quantised file leaves most ReLU6s unwritten: the output's range implies them.
         activation, held = _activation(op), self._graph.values[op.output].bounds or _UNBOUNDED
         return max(activation[0], held[0]), min(activation[1], held[1])
 
-    def _convolution(self, op: Op) -> Step:
+    def _convolution(self, op: Op) -> Kernel:
         weight, *bias = (self._constants[index] for index in op.inputs[1:])
         _, *size, channels = self._graph.values[op.inputs[0]].shape
         weight = weight.permute((3, 0, 1, 2) if op.kind == "DEPTHWISE_CONV_2D" else (0, 3, 1, 2))
@@ -152,5 +151,5 @@ def _activation(op: Op) -> Bounds:
     return _ACTIVATIONS[code]
 
 
-def _clamped(step: Step, bounds: Bounds) -> Step:
-    return step if bounds == _UNBOUNDED else lambda *values: step(*values).clamp_(*bounds)
+def _clamped(kernel: Kernel, bounds: Bounds) -> Kernel:
+    return kernel if bounds == _UNBOUNDED else lambda *values: kernel(*values).clamp_(*bounds)

@@ -16,11 +16,10 @@ from tritonpipe.errors import ModelError, gist
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD300
 from tritonpipe.models.torchvision_zoo import state_dict_file
-from tritonpipe.networks.engines.cuda_graphs import Outputs
-from tritonpipe.networks.engines.onnx_runtime import fastest
-from tritonpipe.networks.folding import fold_batch_norms
-from tritonpipe.networks.network import Network
-from tritonpipe.networks.runtime import choose_runtime
+from tritonpipe.networks.batch_norm import fold_batch_norms
+from tritonpipe.networks.network import Network, convert_network
+from tritonpipe.networks.outputs import Outputs
+from tritonpipe.networks.runtime import Traits, choose_runtime
 
 _CLASS_HEAD = "head.classification_head.module_list.0"
 
@@ -37,7 +36,7 @@ def load(
         detail = " ".join(str(error).split())[:200]
         raise ModelError(f"{path.name} holds the weights of another network: {detail}") from error
     fold_batch_norms(model.eval())
-    runtime = choose_runtime(device, settings, harmless=("fp16",))
+    runtime = choose_runtime(device, settings, Traits(("fp16",), convertible=True))
     runtime.place(model)
 
     def forward(pixels: Tensor) -> Outputs:
@@ -45,7 +44,7 @@ def load(
             outputs: Outputs = model.head(list(model.backbone(pixels).values()))
         return outputs
 
-    return fastest(forward, runtime, settings.engine, card.framing.size, path)
+    return convert_network(forward, card.framing.size, path, runtime)
 
 
 def _read_state_dict(path: Path) -> dict[str, Tensor]:

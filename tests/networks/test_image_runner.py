@@ -12,16 +12,17 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from tests.support import DETR
 from tests.support.pictures import rgb
-from tests.support.recorder import Recorder
+from tests.support.recorder import graphs_on_the_cpu
 from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.models import families
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.networks.canvas import fixed_canvases, on_smallest
+from tritonpipe.networks.engines.cuda_graphs import CudaGraphs
+from tritonpipe.networks.image_runner import ImageRunner
 from tritonpipe.networks.loaders import hub_detector
 from tritonpipe.networks.network import Network
-from tritonpipe.networks.runner import Runner
 from tritonpipe.networks.runtime import Runtime
-from tritonpipe.networks.selection import Head
+from tritonpipe.networks.selection import HeadDecoder
 from tritonpipe.samples import sample_photos
 from tritonpipe.vision.framing import Picture, Size
 
@@ -49,14 +50,15 @@ def test_every_picture_has_a_canvas(height, width, size):
     assert all(side >= part for side, part in zip(placement.canvas, placement.resized, strict=True))
 
 
-def test_on_a_canvas_a_picture_gets_what_transformers_gives_it_alone(tmp_path):
+def test_on_a_canvas_a_picture_gets_what_transformers_gives_it_alone(tmp_path, monkeypatch):
+    graphs_on_the_cpu(monkeypatch)
     network, card, settings = detr(tmp_path, engine="torch", size=128)
     settings = settings.model_copy(update={"max_batch_size": 2})
-    runner = Runner(replace(network, record=Recorder()), card, settings)
+    runner = ImageRunner(network, card, settings)
     small = PHOTO[::2, ::2]
     pictures = [picture(small[:, :135]), picture(small[:, :147])]
-    [done] = runner.run(pictures)
-    layers = Head(card, 91, None).layers(done, [0, 0])
+    [forward_pass] = runner.run(pictures)
+    layers = HeadDecoder(card, 91, None).layers(forward_pass, [0, 0])
 
     processor = AutoImageProcessor.from_pretrained(DETR)
     model = AutoModelForObjectDetection.from_pretrained(DETR)
@@ -69,27 +71,28 @@ def test_on_a_canvas_a_picture_gets_what_transformers_gives_it_alone(tmp_path):
         assert ours.boxes_yxyx == pytest.approx(theirs["boxes"].numpy()[:, [1, 0, 3, 2]], abs=1e-3)
 
 
-def test_every_graph_is_captured_at_load(tmp_path):
+def test_every_graph_is_captured_at_load(tmp_path, monkeypatch):
     def forward(pixels, mask):
         return {"area": mask.sum((1, 2))}
 
     settings = DetectorSettings(model=DETR, input_size=480, max_batch_size=3)
-    card, recorder = describe_detector(settings, tmp_path), Recorder()
-    runner = Runner(Network(forward, Runtime(CPU), recorder, takes_mask=True), card, settings)
+    card, recorder = describe_detector(settings, tmp_path), graphs_on_the_cpu(monkeypatch)
+    network = Network(forward, Runtime(CPU, engine=CudaGraphs()), takes_mask=True)
+    runner = ImageRunner(network, card, settings)
     assert recorder.count == len(fixed_canvases(card.framing)) * len((1, 2, 3))
 
     sizes = [(480, 640)] * 5 + [(640, 480), (400, 801), (20, 1360)]
     passes = list(runner.run([picture(np.zeros((*size, 3), np.uint8)) for size in sizes]))
-    assert [done.indices for done in passes[:3]] == [[0, 1, 2], [3, 4], [5]]
+    assert [forward_pass.indices for forward_pass in passes[:3]] == [[0, 1, 2], [3, 4], [5]]
     assert passes[1].outputs["area"].tolist() == [480 * 640] * 2
-    assert sum(len(done.indices) for done in passes) == len(sizes)
+    assert sum(len(forward_pass.indices) for forward_pass in passes) == len(sizes)
     assert recorder.count == len(fixed_canvases(card.framing)) * 3
 
 
 def test_only_pictures_of_one_shape_share_a_pass_on_the_cpu(tmp_path):
-    runner = Runner(*detr(tmp_path))
+    runner = ImageRunner(*detr(tmp_path))
     passes = runner.run([picture(PHOTO), picture(PHOTO[:, :200]), picture(PHOTO[::-1])])
-    assert [done.indices for done in passes] == [[0, 2], [1]]
+    assert [forward_pass.indices for forward_pass in passes] == [[0, 2], [1]]
 
 
 def test_a_pass_that_runs_out_of_memory_is_halved(tmp_path):
@@ -99,22 +102,24 @@ def test_a_pass_that_runs_out_of_memory_is_halved(tmp_path):
         return {"mean": pixels.mean((1, 2, 3))}
 
     settings = DetectorSettings(model=DETR, input_size=32)
-    runner = Runner(Network(forward, Runtime(CPU)), describe_detector(settings, tmp_path), settings)
+    runner = ImageRunner(
+        Network(forward, Runtime(CPU)), describe_detector(settings, tmp_path), settings
+    )
     passes = runner.run([picture(PHOTO)] * 5)
-    assert [done.indices for done in passes] == [[0, 1], [2], [3, 4]]
+    assert [forward_pass.indices for forward_pass in passes] == [[0, 1], [2], [3, 4]]
 
 
-def test_of_many_pictures_each_gets_a_lane_for_its_pass_and_what_follows(tmp_path):
+def test_of_many_pictures_each_gets_a_worker_for_its_pass_and_what_follows(tmp_path):
     def forward(pixels):
         return {"mean": pixels.mean((1, 2, 3))}
 
-    def finish(done):
-        in_lane = threading.current_thread() is not threading.main_thread()
-        return done.indices, done.outputs["mean"].tolist(), in_lane
+    def finish(forward_pass):
+        in_worker = threading.current_thread() is not threading.main_thread()
+        return forward_pass.indices, forward_pass.outputs["mean"].tolist(), in_worker
 
     settings = DetectorSettings(model=DETR, input_size=32, mean=(0, 0, 0), std=(1, 1, 1))
-    network = Network(forward, Runtime(CPU, threads=3), solo=forward)
-    runner = Runner(network, describe_detector(settings, tmp_path), settings)
+    network = Network(forward, Runtime(CPU, threads=3), single_threaded=forward)
+    runner = ImageRunner(network, describe_detector(settings, tmp_path), settings)
     black, white = picture(PHOTO * 0), picture(PHOTO | 255)
     assert list(runner.map(finish, [black, black])) == [([0, 1], [0, 0], False)]
     found = list(runner.map(finish, [black, white, black]))
@@ -124,8 +129,8 @@ def test_of_many_pictures_each_gets_a_lane_for_its_pass_and_what_follows(tmp_pat
 def test_bf16_finds_what_fp32_finds(tmp_path):
     def best(precision):
         network, card, settings = detr(tmp_path, precision, size=200)
-        [done] = Runner(network, card, settings).run([picture(PHOTO)])
-        [layers] = Head(card, 91, None).layers(done, [0])
+        [forward_pass] = ImageRunner(network, card, settings).run([picture(PHOTO)])
+        [layers] = HeadDecoder(card, 91, None).layers(forward_pass, [0])
         return layers
 
     exact, lowered = best("fp32"), best("bf16")

@@ -7,7 +7,7 @@ from tritonpipe.machine import has_huge_pages
 
 HELD_AFTER_FREEING = """
 import psutil
-from tritonpipe.networks.heap import keep_freed_memory
+from tritonpipe.networks.process import keep_freed_memory
 import torch
 keep_freed_memory()
 torch.ones(2**16).sum()

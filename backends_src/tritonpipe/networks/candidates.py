@@ -15,8 +15,8 @@ _MOST_GROWTH = math.log(1000 / 16)
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What a head knows beside the network's outputs."""
+class HeadContext:
+    """What a head is given beside the network's outputs."""
 
     canvas: Size
     label_count: int | None
@@ -29,7 +29,7 @@ class Setup:
                 "labels to a list that fits"
             )
 
-    def pixels(self, boxes: Tensor) -> Tensor:
+    def to_pixels(self, boxes: Tensor) -> Tensor:
         """Boxes [...,4] with x first, from fractions of the canvas to its pixels."""
         return boxes * boxes.new_tensor((self.canvas.width, self.canvas.height) * 2)
 
@@ -43,7 +43,7 @@ class Candidates:
     classes: Tensor | None = None
     first_class: int = 0
     dense: bool = True
-    """Whether most are noise, to be dropped by threshold before they leave the device."""
+    """Whether most candidates are noise, to be dropped before they leave the device."""
     logits: bool = False
     """Whether the scores have yet to go through a sigmoid, which only those that are kept need."""
 
@@ -53,12 +53,14 @@ def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
     return torch.cat([centre - half, centre + half], dim=-1)
 
 
-def anchored_boxes(setup: Setup, offsets: Tensor, anchors: Tensor, *, y_first: bool) -> Tensor:
+def anchored_boxes(
+    context: HeadContext, offsets: Tensor, anchors: Tensor, *, y_first: bool
+) -> Tensor:
     """SSD's box coding, with scales 10 10 5 5, to x1 y1 x2 y2 in canvas pixels.
 
     Offsets and anchors are [...,N,4]: the centre, then the size, on the same axes.
     """
-    scales, to_corners = _box_coding(setup.canvas, y_first, offsets.device)
+    scales, to_corners = _box_coding(context.canvas, y_first, offsets.device)
     # Each coordinate gets a row of its own: a CPU's vector units are wasted on two values.
     boxes, anchors = offsets.mT.contiguous() / scales, anchors.mT.contiguous()
     centre, size = boxes.chunk(2, dim=-2)
@@ -72,17 +74,20 @@ def anchored_boxes(setup: Setup, offsets: Tensor, anchors: Tensor, *, y_first: b
 def _box_coding(canvas: Size, y_first: bool, device: torch.device) -> tuple[Tensor, Tensor]:
     """The scales [4,1], and the matrix [4,4] from a centre and a size to corners in pixels."""
     units = torch.eye(4, device=device)[:, [1, 0, 3, 2] if y_first else slice(None)]
-    to_corners = Setup(canvas, None).pixels(cxcywh_to_xyxy(units)).T.contiguous()
+    to_corners = HeadContext(canvas, None).to_pixels(cxcywh_to_xyxy(units)).T.contiguous()
     return units.new_tensor([[10], [10], [5], [5]]), to_corners
 
 
-def without_background(setup: Setup, boxes: Tensor, scores: Tensor, unlabelled: int) -> Candidates:
-    """SSD's column 0 is the background, and a label table may or may not have a line for it.
+def without_background(
+    context: HeadContext, boxes: Tensor, scores: Tensor, unlabelled: int
+) -> Candidates:
+    """Candidates from an SSD's scores, whose column 0 is the background.
 
-    With no table, column 1 is class `unlabelled`.
+    A label table may or may not have a line for the background. With no table, column 1 is
+    class `unlabelled`.
     """
     columns = scores.shape[2]
-    setup.expect_classes(columns - 1, columns)
-    foreground = unlabelled if setup.label_count is None else int(setup.label_count == columns)
+    context.expect_classes(columns - 1, columns)
+    foreground = unlabelled if context.label_count is None else int(context.label_count == columns)
     scores[..., 0] = -torch.inf  # Cheaper than a copy without it.
     return Candidates(boxes, scores, first_class=foreground - 1)

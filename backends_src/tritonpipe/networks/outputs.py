@@ -1,16 +1,21 @@
-"""Finds NaN and infinity in a network's outputs, which would otherwise pass for "nothing here"."""
+"""A network's named output tensors, and the check that they are finite."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
 
 from tritonpipe.errors import ModelError
 
+Outputs = dict[str, Tensor]
+Forward = Callable[..., Outputs]
+"""A forward pass. Its inputs and outputs all have the batch dimension first."""
+
 
 def require_finite(outputs: Mapping[str, Tensor], logits: Collection[str] = ()) -> None:
-    """Raise for the whole batch; the stage then finds the request at fault.
+    """Raise on NaN or infinity, which would otherwise pass for "nothing found".
 
+    The error is for the whole batch; the stage then finds the request at fault.
     In an output named in `logits`, minus infinity is a score of 0, unless it fills a picture.
     """
     floats = {n: v for n, v in outputs.items() if v.is_floating_point() and v.numel()}

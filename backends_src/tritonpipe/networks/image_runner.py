@@ -14,10 +14,11 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.scaling import choose_channels, choose_scaling
 from tritonpipe.networks.canvas import compose, fixed_canvases, on_smallest
-from tritonpipe.networks.engines.cuda_graphs import Forward, Graphed, Outputs
-from tritonpipe.networks.memory import in_fitting_parts
+from tritonpipe.networks.engines.interface import Example
 from tritonpipe.networks.network import Network
-from tritonpipe.networks.thread_pool import ElasticLanes
+from tritonpipe.networks.out_of_memory import halving_on_oom
+from tritonpipe.networks.outputs import Forward, Outputs
+from tritonpipe.networks.thread_pool import ElasticThreadPool
 from tritonpipe.vision.framing import Picture, Placement, Size
 
 # A CPU is kept busy by a few pixels, and more only cost memory and cache misses.
@@ -27,12 +28,12 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Pass:
+class ForwardPass:
     """One forward pass, over the pictures at `indices`."""
 
     indices: list[int]
     placements: list[Placement]
-    """Relative to what the network's boxes are measured against."""
+    """Where each picture lies in the frame that the network's boxes are measured in."""
     outputs: Outputs
 
     def numpy(self, name: str) -> Array:
@@ -42,7 +43,7 @@ class Pass:
         return (value[:, None] if value.ndim == 1 else value).numpy()
 
 
-class Runner:
+class ImageRunner:
     def __init__(self, network: Network, card: DetectorCard, settings: DetectorNetwork) -> None:
         self._network = network
         self._framing = card.framing
@@ -58,49 +59,51 @@ class Runner:
         self._canvases: list[Size] = []
         self._forward: Forward = partial(self._normalise_and_run, network.forward)
         self._graph_count = 0
-        if network.record and (network.takes_mask or not varies):
+        engine = network.runtime.engine
+        if engine.static_shapes and (network.takes_mask or not varies):
             self._canvases = fixed_canvases(card.framing) if varies else []
-            self._forward = self._captured(Graphed(self._forward, network.record))
-        self._solo = network.solo and partial(self._normalise_and_run, network.solo)
-        self._lanes = ElasticLanes(network.runtime.threads) if network.solo else None
+            with torch.inference_mode():
+                self._forward, self._graph_count = engine.capture(self._forward, self._examples())
+        self._pool = ElasticThreadPool(network.runtime.threads) if network.single_threaded else None
 
     def __str__(self) -> str:
         channels = "BGR" if self._bgr else "RGB"
         graphs = f", {self._graph_count} CUDA graphs" if self._graph_count else ""
         return f"{channels} {self._scaling}, {self._network.runtime}{graphs}"
 
-    @torch.inference_mode()
-    def _captured(self, graphed: Graphed) -> Graphed:
-        """Capture a graph for every canvas and batch size that serving can ask for."""
+    def _examples(self) -> Iterator[Example]:
+        """An input for every canvas that serving can ask for, the largest first."""
         for canvas in reversed(self._canvases or [self._framing.size]):
             item = [torch.zeros(1, *canvas, 3, dtype=torch.uint8, device=self._device)]
             item += [torch.tensor([canvas], device=self._device)] if self._canvases else []
-            graphed.capture(*item, max_batch=self._batch_size(canvas))
-        self._graph_count = graphed.count
-        return graphed
+            yield item, self._batch_size(canvas)
 
-    def run(self, pictures: Sequence[Picture]) -> Iterator[Pass]:
-        """A picture's canvas depends on that picture alone, and equal canvases share a pass."""
-        return self.map(lambda done: done, pictures)
+    def run(self, pictures: Sequence[Picture]) -> Iterator[ForwardPass]:
+        """Run the network. Each picture gets its own canvas, and equal canvases share a pass."""
+        return self.map(lambda forward_pass: forward_pass, pictures)
 
     def map(
-        self, finish: Callable[[Pass], Result], pictures: Sequence[Picture]
+        self, finish: Callable[[ForwardPass], Result], pictures: Sequence[Picture]
     ) -> Iterator[Result]:
-        """What `finish` makes of each pass. Of many pictures, each may get a lane for both."""
+        """Run the network, and call `finish` on each pass.
+
+        With a picture or more for each thread, a worker runs both for one picture at a time.
+        """
         placements = [self._framing.place(picture.source) for picture in pictures]
         if self._canvases:
             placements = [on_smallest(self._canvases, placement) for placement in placements]
 
-        def one_pass(forward: Forward, indices: list[int]) -> Pass:
+        def one_pass(forward: Forward, indices: list[int]) -> ForwardPass:
             pixels = [pictures[index].pixels for index in indices]
             return self._pass(forward, indices, pixels, [placements[index] for index in indices])
 
-        if self._lanes and self._solo and len(pictures) >= self._lanes.count:
-            alone = partial(one_pass, self._solo)
-            yield from self._lanes.map(lambda index: finish(alone([index])), range(len(pictures)))
+        single_threaded = self._network.single_threaded
+        if self._pool and single_threaded and len(pictures) >= self._pool.count:
+            alone = partial(one_pass, partial(self._normalise_and_run, single_threaded))
+            yield from self._pool.map(lambda index: finish(alone([index])), range(len(pictures)))
         else:
             for batch in self._batches(placements):
-                yield from map(finish, in_fitting_parts(partial(one_pass, self._forward), batch))
+                yield from map(finish, halving_on_oom(partial(one_pass, self._forward), batch))
 
     def _batches(self, placements: list[Placement]) -> Iterator[list[int]]:
         groups: dict[Size, list[int]] = defaultdict(list)
@@ -119,25 +122,33 @@ class Runner:
     @torch.inference_mode()
     def _pass(
         self, forward: Forward, indices: list[int], pixels: list[Array], placements: list[Placement]
-    ) -> Pass:
+    ) -> ForwardPass:
         batch = compose(pixels, placements, self._framing.antialias, self._device)
         if not self._canvases:
-            return Pass(indices, placements, forward(batch))
+            return ForwardPass(indices, placements, forward(batch))
         real = torch.tensor([placement.resized for placement in placements], device=self._device)
         # Given a mask, the network measures its boxes as if each picture filled the canvas.
         unpadded = [replace(placement, resized=placement.canvas) for placement in placements]
-        return Pass(indices, unpadded, forward(batch, real))
+        return ForwardPass(indices, unpadded, forward(batch, real))
 
     def _normalise_and_run(
         self, forward: Forward, batch: Tensor, real: Tensor | None = None
     ) -> Outputs:
-        """`batch` is uint8 [B,H,W,3]; `real` [B,2] is the height and width that are not padding."""
+        """Run on uint8 [B,H,W,3]. `real` [B,2] is the height and width that are not padding."""
         # Whole rows at a time: a CPU's vector units are wasted on three values.
         gain, offset = self._gain_and_offset.expand(2, batch.shape[2], 3).flatten(1)
         rows = (batch.flip(3) if self._bgr else batch).flatten(2).float()
         pixels = torch.addcmul(offset, rows, gain, out=rows).view(batch.shape)
+        if self._network.grey:
+            return forward(_to_grey(pixels.flip(3) if self._bgr else pixels))
         if real is None:
             return forward(pixels.permute(0, 3, 1, 2))
         rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])
         mask = (rows[:, None] < real[:, 0, None, None]) & (columns < real[:, 1, None, None])
         return forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
+
+
+def _to_grey(rgb: Tensor) -> Tensor:
+    """[B,H,W,3] to [B,1,H,W], with the weights of BT.601, as OpenCV and Pillow do it."""
+    red, green, blue = rgb[:, None].unbind(4)
+    return 0.299 * red + 0.587 * green + 0.114 * blue

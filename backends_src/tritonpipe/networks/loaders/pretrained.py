@@ -1,4 +1,4 @@
-"""Loads a transformers folder: quietly, whole, and with none of its own code."""
+"""Loads a transformers folder. It runs none of the folder's code, and refuses missing weights."""
 
 from pathlib import Path
 from typing import Any

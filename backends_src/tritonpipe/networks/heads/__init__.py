@@ -1,1 +1,0 @@
-"""One file for each detector family. Each has a `decode` from raw outputs to `Candidates`."""
