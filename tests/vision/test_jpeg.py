@@ -12,20 +12,14 @@ from tests.support.pictures import encoded, noise
 from tritonpipe.errors import InvalidInput
 from tritonpipe.vision.decode import EncodedImage
 from tritonpipe.vision.framing import Framing, Size
-from tritonpipe.vision.jpeg import plain_size
 
 PHOTO = Image.fromarray(noise(45, 70))
 PLAIN = encoded(PHOTO, "JPEG")
-FRAME = PLAIN[PLAIN.index(b"\xff\xc0") :][:19]
 TURNED = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
 
 
 def in_pillow(file):
     return np.asarray(Image.open(io.BytesIO(file)).convert("RGB"))
-
-
-def before_the_scan(segment):
-    return PLAIN.replace(b"\xff\xda", segment + b"\xff\xda", 1)
 
 
 @pytest.mark.parametrize(
@@ -39,24 +33,7 @@ def before_the_scan(segment):
 )
 def test_a_plain_file_comes_out_as_in_pillow(options):
     file = encoded(PHOTO, "JPEG", **options)
-    assert plain_size(file) == (45, 70)
     assert np.array_equal(EncodedImage(file).decode().pixels, in_pillow(file))
-
-
-@pytest.mark.parametrize(
-    "file",
-    [
-        pytest.param(encoded(PHOTO, "JPEG", xmp=TURNED), id="xmp"),
-        pytest.param(before_the_scan(b"\xff\xe1\x00\x08Exif\0\0"), id="late exif"),
-        pytest.param(before_the_scan(FRAME), id="two sizes"),
-        pytest.param(encoded(PHOTO.convert("CMYK"), "JPEG"), id="cmyk"),
-        pytest.param(encoded(PHOTO.convert("L"), "JPEG"), id="grey"),
-        pytest.param(PLAIN[:-9], id="cut short"),
-        pytest.param(b"\xff\xd8\xff\xd9", id="empty"),
-    ],
-)
-def test_any_other_is_left_to_pillow(file):
-    assert plain_size(file) is None
 
 
 @pytest.mark.parametrize(("side", "halved"), [(15, True), (16, False)])

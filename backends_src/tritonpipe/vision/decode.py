@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 
 import cv2
 import numpy as np
@@ -56,13 +56,10 @@ class EncodedImage:
     """
 
     def __init__(self, data: bytes) -> None:
-        self._data, self._plain = data, jpeg.plain_size(data)
-        self.stored = self._plain or Size(self._image.height, self._image.width)
-
-    @cached_property
-    def _image(self) -> Image.Image:
+        self._data = data
         with _decoding():
-            return _open(self._data)
+            self._image = _open(data)
+        self.stored = Size(self._image.height, self._image.width)
 
     def decode(self, framing: Framing | None = None) -> Picture:
         """The upright picture, no larger than `framing` needs."""
@@ -76,11 +73,6 @@ class EncodedImage:
         return EncodedImage(mended)._decode(framing)
 
     def _decode(self, framing: Framing | None) -> Picture:
-        if self._plain and not _pillow_shrinks(self._plain, framing):
-            with _decoding():
-                pixels = jpeg.stored_pixels(self._data)
-            if pixels is not None:
-                return shrink(pixels, framing) if framing else Picture(pixels, self._plain)
         image = self._image
         with _decoding():
             # Only JPEG can be decoded small. Other readers may turn the picture, or come upon its
@@ -130,21 +122,9 @@ def _load_heif_reader() -> None:
     pillow_heif.register_heif_opener()
 
 
-def _pillow_shrinks(size: Size, framing: Framing | None) -> bool:
-    """Whether a JPEG of this size is to be averaged down, or decoded at a half or less."""
-    if framing is None or (needed := framing.needed(size)) == size:
-        return False
-    halves = all(side // 2 >= least for side, least in zip(size, _least_draft(needed), strict=True))
-    return framing.antialias or halves
-
-
-def _least_draft(size: Size) -> Size:
-    return Size(*(int(side * _DRAFT_MARGIN) for side in size))
-
-
 def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") -> Array:
     full, wanted = image.size, (size.width, size.height)
-    draft = image.draft(None, _least_draft(size)[::-1])
+    draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
     image = _rgb(image)
     if image.size == wanted:
         return _pixels(image, file if wanted == full else b"")

@@ -1,29 +1,19 @@
-"""What is read from a JPEG file's own structure.
-
-Everyday files take a short cut past Pillow's header parser and two copies of the pixels. A file
-that lacks only its end marker is told from one that is cut short.
-"""
+"""Decodes a JPEG file in OpenCV, and mends one that lacks only its end marker."""
 
 import hashlib
 import io
 import random
 import re
-import struct
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from tritonpipe.contract.tensors import Array
-from tritonpipe.vision.framing import Size
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
-_BASELINE_FRAME, _SCAN = 0xFFC0, 0xFFDA
-# Tables, JFIF, a colour profile and comments. EXIF and XMP are not here: they may turn a picture.
-_HARMLESS = frozenset({0xFFC4, 0xFFDB, 0xFFDD, 0xFFE0, 0xFFE2, 0xFFFE})
-_MOST_SEGMENTS = 32
-
-_HUFFMAN_FRAMES = (_BASELINE_FRAME, 0xFFC1, 0xFFC2)  # Then extended, and progressive.
+_SCAN = 0xFFDA
+_HUFFMAN_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)  # Baseline, extended and progressive.
 _COEFFICIENTS = 64
 # Within a scan's data, FF 00 stands for the byte FF, and FF D0 to FF D7 are restart markers.
 _SEGMENT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
@@ -31,29 +21,11 @@ _RESTART_MARKER = re.compile(rb"\xff[\xd0-\xd7]")
 _NOISE = bytes(random.Random(0).choices(range(0xFF), k=512))
 
 
-def plain_size(file: bytes) -> Size | None:
-    """The size of an upright 8-bit colour JPEG. None for any other file, and in any doubt."""
-    if not (file.startswith(_START) and file.endswith(_END)):
-        return None
-    size, position = None, len(_START)
-    for _ in range(_MOST_SEGMENTS):
-        if position + 10 > len(file):
-            break
-        marker, length, bits, height, width, channels = struct.unpack_from(
-            ">HHBHHB", file, position
-        )
-        if marker == _SCAN:
-            return size
-        if marker == _BASELINE_FRAME and not size and (bits, channels) == (8, 3) and height * width:
-            size = Size(height, width)
-        elif marker not in _HARMLESS:
-            break
-        position += 2 + length
-    return None
-
-
 def stored_pixels(file: bytes) -> Array | None:
-    """A colour JPEG's, the same as Pillow's. None if it is damaged, or may be cut short."""
+    """A colour JPEG's pixels, as Pillow gives them but with two copies fewer.
+
+    None if the file is damaged, or may be cut short.
+    """
     if not file.endswith(_END):  # OpenCV would fill in the rest, and say nothing.
         return None
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
