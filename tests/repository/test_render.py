@@ -92,6 +92,12 @@ def test_only_a_mobile_ssd_on_a_cpu_is_fitted_with_two_instances(spec, keys, fit
     assert config(files, "a_detector").instance_group[0].count == count
 
 
+@pytest.mark.parametrize(("cores", "twins"), [(1, False), (2, True), (3, True), (4, False)])
+def test_a_second_instance_never_takes_cores_from_a_lone_client(monkeypatch, cores, twins):
+    monkeypatch.setattr("tritonpipe.repository.placement.cores", lambda: cores)
+    assert StagePlacement.here(None, final=True).twins == twins
+
+
 @pytest.mark.parametrize(
     ("keys", "final", "editable"),
     [

@@ -16,7 +16,7 @@ _FITTED_DECODE_BATCH, _PORTABLE_DECODE_BATCH = 4, 8
 class StagePlacement:
     cores: int = 2
     device: str | None = None
-    """Replaces every pipeline's own."""
+    """Replaces every pipeline's own device."""
     gpu: bool = False
     twins: bool = False
     """Whether to run two of a small network on the CPU, if its pipeline leaves that open."""
@@ -27,8 +27,9 @@ class StagePlacement:
 
     @classmethod
     def here(cls, device: str | None, *, final: bool) -> Self:
-        # Only in ONNX Runtime can one of the two borrow the other's core for a lone client.
-        twins = cores() > 1 and has_onnx_runtime()
+        # For a lone client, one of the two must borrow the other's cores. It can only in ONNX
+        # Runtime, and only if it has a single core of its own.
+        twins = cores() // 2 == 1 and has_onnx_runtime()
         return cls(cores(), device, has_gpu(), twins, final, _FITTED_DECODE_BATCH)
 
     def network(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
@@ -52,7 +53,7 @@ class StagePlacement:
         )
 
     def light(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
-        """For a stage that costs a fraction of a millisecond an item."""
+        """The scheduling of a stage that costs a fraction of a millisecond an item."""
         return Scheduling(
             pipeline.max_items,
             pipeline.max_queue,
@@ -62,7 +63,7 @@ class StagePlacement:
 
 
 def _gains_by_a_twin(pipeline: DetectionPipeline | TextPipeline) -> bool:
-    """A mobile SSD's batches are so short that the pause between two is a large part of them."""
+    """Whether it is a mobile SSD, whose batches are short beside the pause between two."""
     name = pipeline.model.lower()
     mobile = name.endswith(".tflite") or name.startswith(f"{TORCHVISION}ssdlite")
     in_onnx = pipeline.engine == "auto" and pipeline.precision in ("auto", "fp32")
