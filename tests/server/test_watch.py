@@ -88,11 +88,12 @@ def test_a_model_is_added_to_an_ensemble_and_removed_again(server, repository):
     [
         (lambda r: model(r, "offset", config="max_bach_size: 1"), "{}/offset/config.pbtxt:"),
         (lambda r: model(r, "offset", top="import nothing"), "offset: .*named 'nothing'"),
+        (lambda r: model(r, "offset", top="assert 0, 'é' * 9999"), "offset: .*é{{9999}}"),
         (lambda r: model(r, "offset", top="os._exit(3)"), "offset: "),
         (lambda r: coder(r, 9, top="1 / 0"), "decode: .*division by zero"),
         (lambda r: chain(r, "codec", "encode", "decod"), "decod"),
     ],
-    ids=["config", "import", "crash", "second of two", "wiring"],
+    ids=["config", "import", "long", "crash", "second of two", "wiring"],
 )
 def test_a_broken_edit_is_reported_and_the_old_version_serves(
     server, repository, tmp_path, edit, cause
@@ -115,6 +116,18 @@ def test_an_edit_that_never_finishes_loading_gives_way_to_the_next(server, repos
         until((tmp_path / "began").exists)
         server.after(lambda: model(repository, "offset", "x + 3"), "Reloaded")
     assert set(load.outcomes) == {0, 3}
+
+
+def test_every_http_connection_is_answered_during_a_load(server, repository, tmp_path):
+    hold = tmp_path / "hold"
+    wait = f"open({str(hold)!r}, 'w')\nwhile os.path.exists({str(hold)!r}): time.sleep(0.05)"
+    # Enough connections for each of Triton's eight HTTP threads to have some.
+    with under_load([server.url], offset, clients=32, retry_for=0) as load:
+        model(repository, "offset", "x + 4", top=wait)
+        until(hold.exists)
+        load.wait_for_every_client()
+        server.after(hold.unlink, "Reloaded")
+    assert 4 in load.outcomes and all(isinstance(outcome, int) for outcome in load.outcomes)
 
 
 def test_a_restart_serves_the_last_version_that_worked(server, repository):
