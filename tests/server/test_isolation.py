@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import requests
 
-from tests.support.plain import ask, model, triton_of, under_load, until
+from tests.support.plain import ask, files_of, model, triton_of, under_load, until
 from tests.support.server import Server, tritonpipe
 from tests.support.tiny_texts import save_text_model
 from tritonpipe import Client, InvalidInput, Unavailable
@@ -105,6 +105,23 @@ def test_an_input_that_kills_a_step_is_refused_and_its_neighbours_succeed(
     with pytest.raises(InvalidInput, match=r"this input is refused for \d+ s more"):
         client.classify(text)
     assert "Restarting" not in server.output[mark:]
+
+
+def test_callers_that_never_stop_sending_such_an_input_get_it_refused(server, client):
+    def bad(client, number):
+        return client.classify("crash again", model="risky")
+
+    files = len(files_of(server.process))
+    with under_load(server.urls, bad, 6, retry_for=0) as load:
+        until(lambda: any("this input is refused" in outcome for outcome in load.outcomes))
+    client.classify("good")
+    until(lambda: len(files_of(server.process)) <= files)
+    assert "error:" not in server.output
+
+
+def test_a_long_request_of_quick_items_is_no_hang(server):
+    with Client(server.url, retry_for=0) as client:
+        assert len(client.infer("risky", {"TEXT": np.array([["slow"]] * 9, object)})["LABEL"]) == 9
 
 
 def test_the_caller_is_told_the_stage_and_readiness_tells_the_truth(server, folder, client):

@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from tritonpipe.cli.terminal import out, printable, table
-from tritonpipe.contract.results import Detections, LabelScore, Result, TextResult
+from tritonpipe.contract.results import Detections, LabelScore, Result, TextResult, to_json
 
 
 def show_detections(name: str, found: Detections) -> None:
@@ -28,15 +28,15 @@ def show_text_result(text: str, result: TextResult, top: int | None = None) -> N
     """A few lines at most, so that results can be read as they come."""
     words = _one_line(text)
     note = ("  (truncated)" if result.truncated else "", "dim")
-    rankings = result.rankings()
+    rankings, spans = result.rankings(), result.spans()
     if [ranking.title for ranking in rankings] == [""]:
         scores = _scores(rankings[0].labels[: top or 1])
         out.print(Text.assemble((printable(scores), "bold"), "  ", words, note), soft_wrap=True)
         return
     lines = [_scores(ranking.labels) for ranking in rankings]
-    lines += [f"{span.label} {span.score:.3f}  {_one_line(span.text)}" for span in result.spans()]
+    lines += [f"{span.label} {span.score:.3f}  {_one_line(span.text)}" for span in spans or ()]
     out.print(Text.assemble((words, "bold"), note), soft_wrap=True)
-    for line in lines or ["no entities"]:
+    for line in lines or [to_json(json_fields(result)) if spans is None else "no entities"]:
         out.print(f"  {printable(line)}", soft_wrap=True)
 
 

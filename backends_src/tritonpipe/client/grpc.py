@@ -1,5 +1,6 @@
 """KServe v2 over gRPC, through tritonclient's blocking client or its aio twin."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -97,6 +98,11 @@ class GrpcTransport:
                 *arguments, client_timeout=self._timeout, **options
             )
             return await reply if self._on_event_loop else reply
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # gRPC also cancels the calls of a channel that is closed.
+            raise Unreachable(f"no answer from {self._url}: the client was closed") from None
         except InferenceServerException as error:
             status = str(error.status()).removeprefix("StatusCode.")
             raise self._ours(status, plain_message(error.message())) from None

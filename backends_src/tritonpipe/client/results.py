@@ -18,11 +18,15 @@ class ServedPipeline:
 
     task: type[Task] | None = None
     max_items: int = 1
+    lists: frozenset[str] = frozenset()
+    """The outputs that are declared as more than one value, however many a reply has."""
 
     @classmethod
     def from_config(cls, config: Json) -> Self:
         name = config.get("parameters", {}).get("task", {}).get("string_value", "")
-        return cls(TASKS.get(name), max(1, config.get("max_batch_size", 0)))
+        outputs = config.get("output", ())
+        lists = frozenset(it["name"] for it in outputs if list(map(int, it["dims"])) != [1])
+        return cls(TASKS.get(name), max(1, config.get("max_batch_size", 0)), lists)
 
     def results(self, kind: PipelineKind, model: str, reply: Mapping[str, Array]) -> list[Any]:
         if kind.output.name not in reply:
@@ -35,7 +39,9 @@ class ServedPipeline:
         own = own_outputs(kind)
         added = {name: array for name, array in reply.items() if name not in own}
         return [
-            result.attach({name: _plain(array[item]) for name, array in added.items()})
+            result.attach(
+                {name: _plain(array[item], name in self.lists) for name, array in added.items()}
+            )
             for item, result in enumerate(results)
         ]
 
@@ -45,11 +51,11 @@ def own_outputs(kind: PipelineKind) -> set[str]:
     return {tensor.name for task in kind.tasks for tensor in task.outputs}
 
 
-def _plain(row: Array) -> Any:
+def _plain(row: Array, listed: bool) -> Any:
     """One item's row as a number, a text or nested lists of them. Other bytes stay bytes."""
     if row.dtype == object:
         row = row.copy()
         for index, cell in enumerate(row.flat):
             with suppress(UnicodeDecodeError):
                 row.flat[index] = cell.decode()
-    return row.item() if row.shape == (1,) else row.tolist()
+    return row.item() if row.shape == (1,) and not listed else row.tolist()

@@ -25,7 +25,7 @@ _EMPTY = bytes(8 * _NUMBERS)
 @dataclass(frozen=True)
 class Activity:
     batch: int = 0
-    """A number of its own for each batch; 0 between batches, and for a model that does not tell."""
+    """Changes with each batch, and as one gets on; 0 when idle, or if a model does not tell."""
     deadline: int = 0
     """The `time.monotonic_ns()` by which a user's function must return; 0 for none."""
     fingerprints: tuple[int, ...] = ()
@@ -58,6 +58,7 @@ def at_work() -> AbstractContextManager[None]:
 @contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
     """`serve` kills this process if the block takes longer."""
+    _show_progress()
     _numbers()[_DEADLINE] = time.monotonic_ns() + int(seconds * 1e9) if seconds else 0
     try:
         yield
@@ -68,6 +69,7 @@ def time_limit(seconds: float | None) -> Iterator[None]:
 @contextmanager
 def working_on(fingerprints: Sequence[int]) -> Iterator[None]:
     """Names the requests that are to blame if this process dies inside the block."""
+    _show_progress()
     numbers, kept = _numbers(), fingerprints[: _NUMBERS - _FINGERPRINTS]
     for place, fingerprint in enumerate(kept, _FINGERPRINTS):
         numbers[place] = fingerprint
@@ -76,6 +78,12 @@ def working_on(fingerprints: Sequence[int]) -> Iterator[None]:
         yield
     finally:
         numbers[_COUNT] = 0
+
+
+def _show_progress() -> None:
+    """A long batch of quick items is no hang."""
+    if _numbers()[_BATCH]:
+        _numbers()[_BATCH] = time.monotonic_ns()
 
 
 def read_activity(prefix: str, pid: int) -> Activity:

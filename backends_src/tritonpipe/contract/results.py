@@ -91,8 +91,9 @@ class TextResult(Result):
     def rankings(self) -> Sequence[Ranking]:
         return ()
 
-    def spans(self) -> Sequence[Span]:
-        return ()
+    def spans(self) -> Sequence[Span] | None:
+        """None for a task that does not look for any."""
+        return None
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def read_findings(answer: str) -> list[ScoredItem]:
     labels = (label for ranking in result.rankings()[:1] for label in ranking.labels)
     return [
         *(ScoredItem(label.label, label.score) for label in labels),
-        *(ScoredItem(f"{s.label} {s.start}:{s.end}", s.score) for s in result.spans()),
+        *(ScoredItem(f"{s.label} {s.start}:{s.end}", s.score) for s in result.spans() or ()),
     ]
 
 

@@ -77,6 +77,7 @@ class Health:
         self._last_poll = self._last_scan = time.monotonic()
         self._loading: dict[int, _MonitoredStub] = {}
         self._ignored: set[int] = set()
+        self._seen_loading: dict[int, Stub] = {}
         self._lock = threading.RLock()
         self.loading_since: float | None = None
         """When the load of an edit began, while there is one."""
@@ -84,8 +85,17 @@ class Health:
 
     def loading_stubs(self) -> list[Stub]:
         """The processes of models that are still loading."""
-        known = self._ignored | {stage.stub.pid for stage in self._stages}
-        return [stub for stub in find_stubs(self._run.process.pid) if stub.pid not in known]
+        with self._lock:
+            known = self._ignored | {stage.stub.pid for stage in self._stages}
+            found = [stub for stub in find_stubs(self._run.process.pid) if stub.pid not in known]
+            # A request can kill a stage before its load has returned. A dead process has no
+            # name, so it keeps the one that it was last seen with.
+            seen = self._seen_loading
+            self._seen_loading = {
+                stub.pid: seen.get(stub.pid, stub) if stub.model == UNNAMED else stub
+                for stub in found
+            }
+            return list(self._seen_loading.values())
 
     def load_ended(self, model: str | None, *, succeeded: bool) -> None:
         """Record that the load of `model` has ended. It may have loaded ensemble members too."""
@@ -143,6 +153,8 @@ class Health:
 
     def fault(self) -> Fault | None:
         """A fault that has not been reported yet, if any. Call this a few times a second."""
+        if self.restarting:
+            self.loading_stubs()  # To learn their names.
         if fault := self._death() or self._overrun():
             return fault
         if (seconds := time.monotonic() - self._last_poll) < 1:
@@ -177,6 +189,7 @@ class Health:
                 if (state := self._state(stage)) and not state.dead:
                     continue
                 if stage.retiring:
+                    self._run.remove_files(stage.stub)
                     self._ignored.add(stage.stub.pid)
                     self._stages = [other for other in self._stages if other is not stage]
                 # An edit's load ends the processes that it replaces; which ones is known later.

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.activity import ACTIVITY_VARIABLE
@@ -15,7 +16,7 @@ from tritonpipe.models.sources import ROOT_VARIABLE
 from tritonpipe.server.installation import Installation
 from tritonpipe.server.launch import Launch
 from tritonpipe.server.log import Log
-from tritonpipe.server.stub_processes import all_states
+from tritonpipe.server.stub_processes import Stub, all_states
 from tritonpipe.server.temp_files import SHARED_MEMORY, scratch_folder, temp_prefix
 
 # The watchdog's stdin closes when this process ends, even by SIGKILL. The watchdog then kills its
@@ -63,6 +64,12 @@ class TritonProcess:
         self.log.live = False
         with self._closing:
             self._cleanup.close()
+
+    def remove_files(self, stub: Stub) -> None:
+        """Free the shared memory of a stage that has ended. Triton leaves a killed one's."""
+        Path(f"{self.activity_prefix}{stub.pid}").unlink(missing_ok=True)
+        if stub.region:
+            (SHARED_MEMORY / stub.region).unlink(missing_ok=True)
 
     def _environment(self, installation: Installation, launch: Launch) -> dict[str, str]:
         environment = installation.environment()

@@ -84,7 +84,6 @@ class StageRestarter:
                 draft.replace(suspects_file(prefix, stub.model))
         if fault.failure is not Failure.DIED:
             _kill(stub)
-        Path(f"{prefix}{stub.pid}").unlink(missing_ok=True)
 
     def restart(self, stub: Stub) -> None:
         """Raises ServerError if the stage can't be loaded."""
@@ -99,20 +98,21 @@ class StageRestarter:
                 self.show(f"{model} is ready again, after {time.monotonic() - began:.1f} s.")
 
     def _load_with_retries(self, model: str, instances: int) -> bool:
-        for attempt in range(MAX_FAILURES):
-            if self.stopping.wait(attempt) or self.run.process.poll() is not None:
-                return False
+        failures = 0
+        while not self.stopping.wait(failures) and self.run.process.poll() is None:
             try:
-                self._load(model, instances)
-                return True
+                if self._load(model, instances):
+                    return True
             except ModelError as error:
-                cause = str(error)
-                self.show(f"error: {cause}")
-        if self.stopping.is_set():
-            return False
-        raise ServerError(f"crash loop: giving up after {MAX_FAILURES} failed loads. {cause}")
+                if (failures := failures + 1) == MAX_FAILURES and not self.stopping.is_set():
+                    raise ServerError(
+                        f"crash loop: giving up after {failures} failed loads. {error}"
+                    ) from None
+                self.show(f"error: {error}")
+        return False
 
-    def _load(self, model: str, instances: int) -> None:
+    def _load(self, model: str, instances: int) -> bool:
+        """False if it loaded, but one of its processes was gone before it could be monitored."""
         self.control.unload(model)
         watchdog = threading.Timer(self.load_limit, self._kill_loading, [model])
         watchdog.daemon = True
@@ -124,8 +124,7 @@ class StageRestarter:
             raise
         finally:
             watchdog.cancel()
-        if not self.health.end_restart(model, instances):
-            raise ModelError(f"{model}: died as soon as it had loaded")
+        return self.health.end_restart(model, instances)
 
     def _kill_loading(self, model: str) -> None:
         for stub in self.health.loading_stubs():

@@ -14,6 +14,8 @@ UNNAMED = "a stage"
 class Stub:
     pid: int
     model: str
+    region: str = ""
+    """The name of the shared memory through which Triton talks to it."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def find_stubs(triton: int) -> list[Stub]:
             with suppress(OSError):
                 argv = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
                 if argv[0].endswith(STUB_PROGRAM):
-                    stubs.append(Stub(pid, Path(argv[1]).parent.parent.name))  # MODEL/1/model.py
+                    # The arguments start with MODEL/VERSION/model.py, and the region.
+                    stubs.append(Stub(pid, Path(argv[1]).parent.parent.name, argv[2]))
                 elif state.dead:  # A zombie has no command line to name it by.
                     stubs.append(Stub(pid, UNNAMED))
     return stubs
