@@ -1,5 +1,6 @@
 import time
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -95,7 +96,11 @@ def command(
             while True:
                 triton.check_alive()
                 time.sleep(0.2)
-        say("Stopping; Ctrl-C again skips the wait for open requests.")
+        notice = partial(say, "Stopping; Ctrl-C again skips the wait for open requests.")
+        if isinstance(triton, Triton):
+            triton.on_closed = notice
+        else:
+            notice()
 
 
 def _announce(addresses: Addresses) -> None:

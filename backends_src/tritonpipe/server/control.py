@@ -1,6 +1,7 @@
 """The calls with which `serve` probes its own Triton, and loads and unloads models."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from urllib.parse import quote
 import urllib3
 
 from tritonpipe.errors import ModelError, Unavailable, gist
+from tritonpipe.repository.protobuf import Config
 from tritonpipe.server.launch import CONTROL_HEADER, Launch
 from tritonpipe.server.log import load_failure
 
@@ -39,6 +41,11 @@ class Control:
 
     def __init__(self, launch: Launch) -> None:
         self._addresses, self._key = launch.addresses, launch.control_key
+        self._stop_deadline: float | None = None
+
+    def begin_stop(self, deadline: float) -> None:
+        """From now on loads are refused, and no call waits past this `time.monotonic()`."""
+        self._stop_deadline = deadline
 
     def ready(self) -> bool | None:
         """Whether Triton reports ready; None if it does not answer."""
@@ -48,7 +55,7 @@ class Control:
 
     @contextmanager
     def open_connection(self) -> Iterator[None]:
-        with urllib3.connection_from_url(self._addresses.http_url, timeout=_PROBE_SECONDS) as pool:
+        with urllib3.connection_from_url(self._addresses.http_url, timeout=self._left()) as pool:
             with suppress(urllib3.exceptions.HTTPError):
                 pool.request("GET", "/v2/health/live", retries=False)
             yield
@@ -63,14 +70,29 @@ class Control:
             text = _get(self._addresses.metrics_url).data.decode(errors="replace")
         return Queues(_by_model(text, "pending_request_count"), _by_model(text, "exec_count"))
 
+    def states(self) -> dict[str, str]:
+        """Each model's state, such as READY. It is UNLOADING while any of its versions is."""
+        index = self._grpc("get_model_repository_index").models
+        rank = {"READY": 1, "UNLOADING": 2}
+        return {m.name: m.state for m in sorted(index, key=lambda m: rank.get(m.state, 0))}
+
+    def config(self, model: str) -> Config:
+        return self._grpc("get_model_config", model).config
+
     def load(self, model: str) -> None:
+        if self._stop_deadline is not None:
+            raise Unavailable("Triton is stopping")
         self._grpc("load_model", model)
 
     def unload(self, model: str) -> None:
         self._grpc("unload_model", model)
 
-    def _grpc(self, method: str, model: str) -> Any:
-        """Call a method of tritonclient's gRPC client.
+    def _left(self) -> float | None:
+        """The seconds that a call may take; None for no limit."""
+        return self._stop_deadline and max(self._stop_deadline - time.monotonic(), 0.001)
+
+    def _grpc(self, method: str, *model: str) -> Any:
+        """Call a method of tritonclient's gRPC client, with a model's name if it takes one.
 
         Over gRPC, Triton gives a load a thread of its own. Over HTTP, a load blocks one of the
         threads that serve clients, and with it every connection that this thread has or gets.
@@ -82,12 +104,12 @@ class Control:
         headers = {f"triton-grpc-protocol-{CONTROL_HEADER}": self._key}
         try:
             with grpc.InferenceServerClient(address, channel_args=_CHANNEL) as client:
-                return getattr(client, method)(model, headers=headers)
+                return getattr(client, method)(*model, headers=headers, client_timeout=self._left())
         except InferenceServerException as error:
             message = error.message()
             if str(error.status()).removeprefix("StatusCode.") in _GONE:
                 raise Unavailable(f"no answer from Triton: {message}") from None
-            raise ModelError(load_failure(message) or f"{model}: {message}") from None
+            raise ModelError(load_failure(message) or ": ".join([*model, message])) from None
 
 
 def _get(url: str) -> urllib3.BaseHTTPResponse:

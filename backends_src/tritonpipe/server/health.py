@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -16,7 +15,6 @@ from tritonpipe.server.stub_processes import (
     Stub,
     find_stubs,
     state_of,
-    waits_in_model,
 )
 
 # A stage that uses the CPU may be on a large batch, so its hang timeout is this many times longer.
@@ -165,20 +163,6 @@ class Health:
         if not self._hang_after:
             return None
         return self._server_hang(seconds) or self._stage_hang(seconds)
-
-    @property
-    def stage_count(self) -> int:
-        return len({stage.stub.model for stage in self._stages if not stage.retiring})
-
-    def working(self, seconds: float) -> Counter[str]:
-        """Counts, by model, the instances that seem busy since the last call, `seconds` ago."""
-        return Counter(
-            stage.stub.model
-            for stage, state in self._states()
-            if stage.used_cpu(state, seconds)
-            or self._activity(stage).batch
-            or waits_in_model(stage.stub)
-        )
 
     def _death(self) -> Fault | None:
         if (status := self._run.process.poll()) is not None:

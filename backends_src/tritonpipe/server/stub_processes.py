@@ -63,11 +63,3 @@ def find_stubs(triton: int) -> list[Stub]:
                 elif state.dead:  # A zombie has no command line to name it by.
                     stubs.append(Stub(pid, UNNAMED))
     return stubs
-
-
-def waits_in_model(stub: Stub) -> bool:
-    """Whether the stub is in a sleep or a read; an idle one waits on a futex. Only a hint."""
-    with suppress(OSError):
-        wchan = Path(f"/proc/{stub.pid}/wchan").read_text()
-        return wchan not in ("", "0") and "futex" not in wchan
-    return False

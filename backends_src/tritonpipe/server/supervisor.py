@@ -30,6 +30,8 @@ class Triton:
     def __init__(self, launch: Launch, show: Callable[[str], None]) -> None:
         self.addresses, self.key = launch.addresses, launch.control_key
         self.control = Control(launch)
+        self.on_closed: Callable[[], None] = lambda: None
+        """Called by `stop`, once the HTTP port takes no new connections."""
         self._launch, self._show = launch, show
         self._installation = find_installation()
         self._lock = RepositoryLock()
@@ -82,7 +84,7 @@ class Triton:
             self._stopping.set()
             self._thread.join()
             self._run.log.live = False
-            drain(self.process, self._health, self.control)
+            drain(self.process, self.control, self._launch, self.on_closed)
         finally:
             self._run.kill()
 
