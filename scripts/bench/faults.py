@@ -1,8 +1,10 @@
-"""How fast a server refuses what it must, and how long it is away after each process is killed.
+"""What each fault costs the caller who meets it, and the callers of another pipeline.
 
-While the processes are killed, 16 clients send pictures whose widths are their own, so that an
-answer to another's request would show. They send texts too, if the spec has `sentiment`.
-On a CPU the default spec takes several minutes, much of that to empty DETR's queue.
+Most faults run on three DistilBERT pipelines: `plain` and `timed` have a step that misbehaves on
+request, and `other` is called all the while by clients that never retry.
+
+`limits` and `kills` run on --spec, and take minutes with DETR on a CPU. In `kills`, 16 clients send
+pictures whose widths are their own, so that an answer to another's request would show.
 """
 
 import argparse
@@ -17,6 +19,7 @@ import time
 import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -24,11 +27,53 @@ from PIL import Image
 
 from tritonpipe import Client, InvalidInput, TritonpipeError, Unavailable
 from tritonpipe.repository.spec_file import STARTER, load_spec
-from tritonpipe.server.serving import ServeOptions, serve_spec
+from tritonpipe.server.serving import ServeOptions, serve_spec, serve_watching
+from tritonpipe.server.snapshots import SpecSource
 from tritonpipe.server.stub_processes import find_stubs
+from tritonpipe.server.temp_files import scratch_folder
 
 CLIENTS = 16
 TEXTS = [("A wonderful film", "POSITIVE"), ("A dreadful film", "NEGATIVE")]
+TIMEOUT = 2
+SPEC = f"""
+pipelines:
+  plain: &plain
+    task: text-classification
+    model: &model distilbert/distilbert-base-uncased-finetuned-sst-2-english
+    before: step.py:step
+  timed: {{<<: *plain, timeout: {TIMEOUT}}}
+  other: {{task: text-classification, model: *model}}
+"""
+STEP = """
+import ctypes, time
+
+def step(text: str) -> str:
+    if text == "crash":
+        ctypes.string_at(0)
+    if text == "sleep":
+        time.sleep(1e6)
+    while text == "spin":
+        pass
+    if text == "slow":
+        open({ran!r}, "a").write("x")
+        time.sleep(0.12)
+    return text
+"""
+
+
+class Log(list):
+    """The lines that `serve` would print."""
+
+    def show(self, line):
+        self.append(str(line))
+
+    def seconds_until(self, words, action):
+        mark, start = len(self), time.monotonic()
+        action()
+        while not any(words in line for line in self[mark:]):
+            assert time.monotonic() - start < 300, self[mark:]
+            time.sleep(0.02)
+        return time.monotonic() - start
 
 
 def png(width, height=8):
@@ -104,25 +149,26 @@ def wait_for_every_client(outcomes):
             time.sleep(0.1)
 
 
-def kills(triton, with_text):
+def kill(triton, log, name):
+    """Kill a stage, or Triton. Gives the seconds until `serve` reports it ready again."""
+    pids = {stub.model: stub.pid for stub in find_stubs(triton.process.pid)}
+    pid = (pids | {"Triton": triton.process.pid})[name]
+    return log.seconds_until(f"{name} is ready again", partial(os.kill, pid, signal.SIGKILL))
+
+
+def kills(triton, log, with_text):
     urls, outcomes = (
         [triton.addresses.http_url, triton.addresses.grpc_url],
         [[] for _ in range(CLIENTS)],
     )
     stopping = threading.Event()
-    with ThreadPoolExecutor(CLIENTS) as pool, Client(urls[0]) as client:
+    with ThreadPoolExecutor(CLIENTS) as pool:
         try:
             for n in range(CLIENTS):
                 pool.submit(keep_calling, urls[n % 2], n, with_text, outcomes[n], stopping)
             for name in [*sorted({s.model for s in find_stubs(triton.process.pid)}), "Triton"]:
                 wait_for_every_client(outcomes)
-                old, start = triton.process, time.monotonic()
-                pids = {stub.model: stub.pid for stub in find_stubs(old.pid)}
-                os.kill(pids.get(name, old.pid), signal.SIGKILL)
-                while triton.process is old or not client.ready():
-                    triton.check_alive()
-                    time.sleep(0.1)
-                print(f"{name} killed: ready again in {time.monotonic() - start:.1f} s", flush=True)
+                print(f"{name} killed: ready again in {kill(triton, log, name):.1f} s")
         finally:
             stopping.set()
     counts = Counter(itertools.chain(*outcomes))
@@ -131,17 +177,172 @@ def kills(triton, with_text):
     )
 
 
+class Faults:
+    """Each method that `FAULTS` names causes one fault, and prints what it cost."""
+
+    def __init__(self, triton, log, folder):
+        self.triton, self.log, self.folder = triton, log, folder
+        self.http, self.grpc = triton.addresses.http_url, triton.addresses.grpc_url
+
+    def call(self, model, text, **options):
+        """The outcome and the seconds of one call, on a new HTTP connection."""
+        with Client(self.http, **options) as client:
+            return timed(partial(client.classify, text, model=model))
+
+    @contextmanager
+    def load(self, model, urls, *, pause=0.1, retry_for=0, reconnect=False):
+        """A client for each URL keeps calling `model`. Prints how they fared."""
+        outcomes, waits, stopping = [[] for _ in urls], [], threading.Event()
+
+        def keep_calling(url, seen):
+            with Client(url, retry_for=retry_for) as client:
+                for text, label in itertools.cycle(TEXTS):
+                    if reconnect:
+                        result, seconds = self.call(model, text, retry_for=retry_for)
+                    else:
+                        result, seconds = timed(partial(client.classify, text, model=model))
+                    if isinstance(result, TritonpipeError):
+                        seen.append(failure_kind(result))
+                    else:
+                        seen.append("right" if result.label == label else "WRONG")
+                        waits.append(seconds)
+                    if stopping.wait(pause):
+                        return
+
+        with ThreadPoolExecutor(len(urls)) as pool:
+            running = pool.map(keep_calling, urls, outcomes)
+            try:
+                wait_for_every_client(outcomes)
+                waits.clear()  # The first calls also connect, and look up the pipeline.
+                yield
+                wait_for_every_client(outcomes)
+            finally:
+                stopping.set()
+            list(running)
+        counts = dict(Counter(itertools.chain(*outcomes)))
+        kind = "new connections to " if reconnect else ""
+        print(f"  {kind}{model}: {counts}, the slowest answer in {max(waits, default=0):.2f} s")
+
+    def crash(self):
+        with self.load("plain", [self.http, self.grpc] * 2, retry_for=60):
+            self._poison("plain", "crash")
+
+    def sleep(self):
+        self._poison("plain", "sleep")
+
+    def spin(self):
+        self._poison("timed", "spin")
+
+    def _poison(self, model, text):
+        mark = len(self.log)
+        for title, retry_for in [("one try", 0), ("with retries", 60), ("once more", 60)]:
+            outcome, seconds = self.call(model, text, retry_for=retry_for)
+            print(f"  {title}: after {seconds:.2f} s, {outcome!r}")
+        print(f"  restarts: {sum('Restarting' in line for line in self.log[mark:])}")
+
+    def abandoned(self):
+        """Fifty requests of 0.12 s each come at once, and a new caller as soon as they end."""
+        ran = self.folder / "ran"
+        for title, model, timeout in [
+            (f"timeout: {TIMEOUT}", "timed", 600),
+            ("Client(timeout=0.5)", "plain", 0.5),
+        ]:
+            ran.write_text("")
+            with ThreadPoolExecutor(50) as pool:
+                call = partial(self.call, model, timeout=timeout, retry_for=0)
+                results = list(pool.map(call, ["slow"] * 50))
+            _, wait = self.call(model, "good")
+            answered = sum(not isinstance(outcome, TritonpipeError) for outcome, _ in results)
+            print(
+                f"  {title}: {len(ran.read_text())} of 50 computed and {answered} answered; the "
+                f"last ended after {max(s for _, s in results):.1f} s; a new caller waited "
+                f"{wait:.2f} s"
+            )
+
+    def stage(self):
+        for name in ("plain_step", "plain_tokenizer", "plain_classifier", "plain_labels"):
+            with self.triton.reloading(superseded=lambda: False):
+                self.triton.unload(name)
+                while self.triton.control.states()[name] == "UNLOADING":
+                    time.sleep(0.05)
+                _, load = timed(partial(self.triton.load, name))
+            away = kill(self.triton, self.log, name)
+            outcome, first = self.call("plain", "good", retry_for=0)
+            assert not isinstance(outcome, TritonpipeError), outcome
+            print(f"  {name}: answers {away + first:.1f} s after SIGKILL; loads in {load:.1f} s")
+
+    def server(self):
+        print(f"  ready again {kill(self.triton, self.log, 'Triton'):.1f} s after SIGKILL")
+
+    def watch(self):
+        spec = self.folder / "pipelines.yaml"
+        edit = partial(spec.write_text, SPEC.replace("timeout:", "max_queue: 500, timeout:"))
+        with (
+            self.load("other", [self.http] * 16, pause=1),
+            self.load("other", [self.http] * 2, reconnect=True),
+        ):
+            print(f"  reloaded in {self.log.seconds_until('Reloaded', edit):.1f} s")
+
+    def sigterm(self):
+        """`Triton.stop` is what SIGTERM makes `serve` do."""
+        ran = self.folder / "ran"
+        ran.write_text("")
+        with Client(self.grpc, retry_for=0) as client, ThreadPoolExecutor(16) as pool:
+            call = partial(timed, partial(client.classify, "slow", model="plain"))
+            calls = [pool.submit(call) for _ in range(16)]
+            while len(ran.read_text()) < 4:  # By then all have arrived.
+                time.sleep(0.01)
+            _, seconds = timed(self.triton.stop)
+        answered = sum(not isinstance(call.result()[0], TritonpipeError) for call in calls)
+        print(f"  {answered} of 16 gRPC requests in flight answered; stopped in {seconds:.1f} s")
+
+
+FAULTS = ("crash", "sleep", "spin", "abandoned", "stage", "server", "watch", "sigterm")
+
+
+def failure_kind(error):
+    known = ("has no available versions", "stopped accepting", "died", "no answer")
+    return next((words for words in known if words in str(error)), str(error))
+
+
+def run_faults(names):
+    log = Log()
+    with ExitStack() as stack:
+        folder = stack.enter_context(scratch_folder())
+        (folder / "step.py").write_text(STEP.format(ran=str(folder / "ran")))
+        (folder / "pipelines.yaml").write_text(SPEC)
+        source = SpecSource(folder / "pipelines.yaml", None)
+        options = ServeOptions(show=log.show)
+        faults = Faults(stack.enter_context(serve_watching(source, options)), log, folder)
+        for name in names:
+            print(f"{name}:")
+            # A client that keeps an HTTP connection busy makes a stop take the whole grace period.
+            urls = [faults.grpc] * 4 if name == "sigterm" else [faults.http, faults.grpc] * 2
+            with faults.load("other", urls):
+                getattr(faults, name)()
+
+
+def run_on_spec(spec, names):
+    log, with_text = Log(), "sentiment" in spec.pipelines
+    with serve_spec(spec, ServeOptions(show=log.show)) as triton:
+        if "limits" in names:
+            with Client(triton.addresses.http_url, retry_for=0) as client:
+                oversized(client, with_text)
+                overload(client, spec.pipelines["objects"].max_queue)
+        if "kills" in names:
+            kills(triton, log, with_text)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    everything = (*FAULTS, "limits", "kills")
+    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
     parser.add_argument("--spec", type=Path, default=STARTER, help="with a pipeline `objects`")
     options = parser.parse_args()
-    spec = load_spec(options.spec)
-    with_text = "sentiment" in spec.pipelines
-    with serve_spec(spec, ServeOptions()) as triton:
-        with Client(triton.addresses.http_url, retry_for=0) as client:
-            oversized(client, with_text)
-            overload(client, spec.pipelines["objects"].max_queue)
-        kills(triton, with_text)
+    if names := [name for name in FAULTS if name in options.only]:
+        run_faults(names)
+    if {"limits", "kills"} & set(options.only):
+        run_on_spec(load_spec(options.spec), options.only)
 
 
 if __name__ == "__main__":
