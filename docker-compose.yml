@@ -8,10 +8,13 @@ services:
     image: tritonpipe:local
     restart: unless-stopped
     environment:
-      # These three are passed on if they are set in your shell or in .env.
+      # These six are passed on if they are set in your shell or in .env.
       TRITONPIPE_API_KEY: # guards inference
       HF_TOKEN: # for private and gated models
       HF_HUB_OFFLINE:
+      TRITONPIPE_LOG_LEVEL:
+      TRITONPIPE_LOG_FORMAT:
+      TRITONPIPE_ACCESS_LOG:
       # The folder from which the spec names local weights. By default it has `weights` in it, as
       # the project's folder has. If you set TRITONPIPE_MODELS, it is the mounted folder itself.
       TRITONPIPE_MODELS: /models${TRITONPIPE_MODELS:+/weights}

@@ -84,7 +84,7 @@ def test_the_blurring_example_hides_persons_only(picture):
         ("TEXT", "{'txet': text}", "output TEXT is declared but was not produced"),
         ("TEXT", "5", r"output TEXT is declared BYTES \[1\], but came as int"),
         ("TEXT", "[text, text]", r"but came as shape \[2\]"),
-        ("TEXT", "{'TEXT': text, 'N': 1}", "output N was produced but is not declared"),
+        ("TEXT", "{'TEXT': text, 'N': 1}", 'output "N" was produced but is not declared'),
         ("{TEXT: , N: INT32}", "(text,)", "output N is declared but was not produced"),
         ("{TEXT: , N: INT32}", "text", "expected a dict or a tuple of TEXT, N"),
         ("{N: INT32}", "0.5", "but came as float64"),

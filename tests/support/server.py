@@ -62,7 +62,7 @@ class Server:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
         try:
             ready = self.wait_for(
-                r"ready at http://(\S+), grpc://(\S+) and (\S+)\n", self._patience
+                r'ready at http://(\S+), grpc://(\S+) and (\S+?)["\n]', self._patience
             )
         except BaseException:
             self.__exit__()

@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -16,13 +17,32 @@ COMMANDS = (
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tritonpipe {version('tritonpipe')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     app = typer.Typer(
         help="Detection and text ensembles for NVIDIA Triton.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
-        callback=lambda: None,
+        callback=_options,
     )
     # A command should not wait for the imports of the others.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:

@@ -8,10 +8,12 @@ from pydantic import TypeAdapter, ValidationError
 from typer import BadParameter, Option
 
 from tritonpipe.cli.flags import ApiKey, SpecFile
-from tritonpipe.cli.terminal import out, say, table
+from tritonpipe.cli.serve_log import ServeLog
+from tritonpipe.cli.terminal import out, table
 from tritonpipe.client.client import Client
 from tritonpipe.console import DEFAULT_PORT, open_console
 from tritonpipe.contract.access import clean_key
+from tritonpipe.contract.logs import Format, Level, LogEntry, LogOptions
 from tritonpipe.contract.values import explain
 from tritonpipe.errors import ConfigError, Unavailable
 from tritonpipe.repository.spec import Device
@@ -53,6 +55,16 @@ def command(
         float,
         Option(min=0, help="Restart after this many seconds with no sign of life; 0 for never."),
     ] = HANG_SECONDS,
+    log_level: Annotated[
+        Level, Option(envvar="TRITONPIPE_LOG_LEVEL", help="Log this level and above.")
+    ] = LogOptions.level,
+    log_format: Annotated[
+        Format, Option(envvar="TRITONPIPE_LOG_FORMAT", help="json makes each line one object.")
+    ] = LogOptions.format,
+    access_log: Annotated[
+        bool,
+        Option("--access-log", envvar="TRITONPIPE_ACCESS_LOG", help="Log every request."),
+    ] = False,
 ) -> None:
     """Run Triton until Ctrl-C, and restart it if it fails."""
     if spec and repo:
@@ -71,36 +83,46 @@ def command(
         raise BadParameter(str(error), param_hint="--api-key") from None
 
     addresses = Addresses(host, http_port, grpc_port, metrics_port)
-    serving = ServeOptions(addresses, device, show=say, api_key=api_key, hang_after=hang_after)
-    server: AbstractContextManager[Triton | Container]
-    if docker:
-        server = serve_in_docker(repo or find_spec(spec), serving)
-    elif watch:
-        source = RepositorySource(repo) if repo else SpecSource(spec, device)
-        server = serve_watching(source, serving)
-    else:
-        server = serve_repository(repo, serving) if repo else serve_spec(find_spec(spec), serving)
-    if not docker:
-        say("Starting Triton…")
-    with suppress(KeyboardInterrupt), server as triton, ExitStack() as stack:
-        at = triton.addresses
-        if console:
-            page = open_console(at.http_url, at.metrics_url, port=console_port, api_key=api_key)
-            out.print(
-                f"The console is at {stack.enter_context(page)}", style="bold", soft_wrap=True
-            )
-        with suppress(KeyboardInterrupt):
-            # A stage that dies at once is the supervisor's to report.
-            with suppress(Unavailable):
-                _announce(at)
-            while True:
-                triton.check_alive()
-                time.sleep(0.2)
-        notice = partial(say, "Stopping; Ctrl-C again skips the wait for open requests.")
-        if isinstance(triton, Triton):
-            triton.on_closed = notice
+    logs = LogOptions(log_level, log_format, access_log)
+    log = ServeLog(logs)
+    serving = ServeOptions(
+        addresses, device, show=log.show, api_key=api_key, hang_after=hang_after, log=logs
+    )
+    with log.capturing():
+        server: AbstractContextManager[Triton | Container]
+        if docker:
+            server = serve_in_docker(repo or find_spec(spec), serving)
+        elif watch:
+            source = RepositorySource(repo) if repo else SpecSource(spec, device)
+            server = serve_watching(source, serving)
+        elif repo:
+            server = serve_repository(repo, serving)
         else:
-            notice()
+            server = serve_spec(find_spec(spec), serving)
+        if not docker:
+            log.show("Starting Triton…")
+        with suppress(KeyboardInterrupt), server as triton, ExitStack() as stack:
+            at = triton.addresses
+            if console:
+                page = open_console(at.http_url, at.metrics_url, port=console_port, api_key=api_key)
+                url = stack.enter_context(page)
+                out.print(f"The console is at {url}", style="bold", soft_wrap=True)
+            with suppress(KeyboardInterrupt):
+                if log_format == "json":
+                    urls = {"http": at.http_url, "grpc": at.grpc_url, "metrics": at.metrics_url}
+                    log.show(LogEntry("info", _ready(at), event="ready", **urls))
+                else:
+                    # A stage that dies at once is the supervisor's to report.
+                    with suppress(Unavailable):
+                        _announce(at)
+                while True:
+                    triton.check_alive()
+                    time.sleep(0.2)
+            notice = partial(log.show, "Stopping; Ctrl-C again skips the wait for open requests.")
+            if isinstance(triton, Triton):
+                triton.on_closed = notice
+            else:
+                notice()
 
 
 def _announce(addresses: Addresses) -> None:
@@ -114,5 +136,8 @@ def _announce(addresses: Addresses) -> None:
     out.print(grid)
     if ensembles and (stages := [model["name"] for model in models if model not in ensembles]):
         out.print(f" stages: {', '.join(stages)}", style="dim")
-    urls = (addresses.http_url, addresses.grpc_url, addresses.metrics_url)
-    out.print("Triton is ready at {}, {} and {}".format(*urls), style="bold", soft_wrap=True)
+    out.print(_ready(addresses), style="bold", soft_wrap=True)
+
+
+def _ready(at: Addresses) -> str:
+    return f"Triton is ready at {at.http_url}, {at.grpc_url} and {at.metrics_url}"

@@ -209,6 +209,8 @@ class ClassifierSettings(Compute, TextModel):
 class StepSettings(Timeout, Limits):
     task: Annotated[str, AnyCase] | None = None
     """That of its pipeline, which decides the type of the result that it reads or replaces."""
+    pipeline: Text | None = None
+    """Its pipeline's name, for the log and the metrics."""
     function: FunctionName
     inputs: Annotated[tuple[str, ...], Field(min_length=1), Listed]
     """The tensors that the function is called with, in order."""

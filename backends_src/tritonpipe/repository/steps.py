@@ -68,6 +68,7 @@ def custom_steps(
         forms += [t.PIXELS] if t.IMAGE in writes else []
         settings = StepSettings.taken_from(
             pipeline,
+            pipeline=name,
             function=code.setting,
             inputs=[tensor.name for tensor in reads],
             outputs=[tensor.name for tensor in writes],

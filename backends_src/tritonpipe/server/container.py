@@ -13,17 +13,21 @@ import urllib3
 
 from tritonpipe.contract import container_image
 from tritonpipe.contract.access import API_KEY_VARIABLE
+from tritonpipe.contract.logs import LogEntry, LogOptions
 from tritonpipe.errors import ServerError
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.mounts import weight_mounts
 
 _WEIGHTS_VOLUME = "tritonpipe_weights"  # Shared with Compose, so weights are downloaded once.
 _FORWARDED_VARIABLES = (container_image.HUB_TOKEN_VARIABLE, "HF_HUB_OFFLINE")
+_DEFAULT_LOG = LogOptions()
 
 
 class Container:
-    def __init__(self, running: Any, addresses: Addresses, show: Callable[[str], None]) -> None:
-        self.addresses = addresses
+    def __init__(
+        self, running: Any, addresses: Addresses, show: Callable[[str], None], log: LogOptions
+    ) -> None:
+        self.addresses, self._log = addresses, log
         self._running, self._show = running, show
         self._last_lines: deque[str] = deque(maxlen=5)
         self._reader = threading.Thread(target=self._read_log, daemon=True)
@@ -65,7 +69,10 @@ class Container:
     def _handle_line(self, line: bytes) -> None:
         if text := line.decode(errors="replace").rstrip():
             self._last_lines.append(text)
-            self._show(f"container | {text}")
+            if self._log.format == "json":  # NVIDIA's banner is plain text.
+                self._show(LogEntry.from_json(text) or LogEntry("info", text))
+            else:  # The container has applied the level already.
+                self._show(LogEntry(self._log.level, f"container | {text}"))
 
 
 @contextmanager
@@ -77,6 +84,7 @@ def serve_container(
     api_key: str | None,
     gpu: bool,
     show: Callable[[str], None],
+    log: LogOptions = _DEFAULT_LOG,
 ) -> Iterator[Container]:
     """Yields a ready server. On exit, open requests finish, unless that wait is interrupted."""
     from tritonpipe.server.docker_engine import docker_engine, engine_errors, provide_image
@@ -90,13 +98,13 @@ def serve_container(
                 name,
                 mounts=_mounts(repository, models_root),
                 environment=_environment(api_key),
-                **_network_options(addresses),
+                **_network_options(addresses, log),
                 **_resources(gpu),
             )
         try:
             with engine_errors("start the container"):
                 created.start()
-            container = Container(created, addresses, show)
+            container = Container(created, addresses, show, log)
             container.wait_until_ready()
             try:
                 yield container
@@ -117,7 +125,7 @@ def _remove(created: Any) -> None:
             raise
 
 
-def _network_options(addresses: Addresses) -> dict[str, Any]:
+def _network_options(addresses: Addresses, log: LogOptions) -> dict[str, Any]:
     """Name, command and ports. Ports map one to one, so the logged addresses work on the host."""
     ports = {"http": addresses.http, "grpc": addresses.grpc, "metrics": addresses.metrics}
     return {
@@ -125,6 +133,7 @@ def _network_options(addresses: Addresses) -> dict[str, Any]:
         "command": [
             *container_image.serve_arguments(),
             *(f"--{k}-port={v}" for k, v in ports.items()),
+            *log.arguments(),
         ],
         "ports": {f"{port}/tcp": (addresses.host, port) for port in ports.values()},
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tritonpipe.contract.access import API_KEY_HEADER
+from tritonpipe.contract.logs import LogOptions
 from tritonpipe.server.addresses import Addresses
 
 CONTROL_HEADER = "tritonpipe-key"
@@ -27,6 +28,7 @@ class Launch:
     cpu_only: bool = False
     auto_complete: bool = True
     hang_after: float = HANG_SECONDS
+    log: LogOptions | None = None
     api_key: str | None = field(default=None, repr=False)
     control_key: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
 

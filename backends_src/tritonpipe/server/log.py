@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from tritonpipe.contract.logs import LogEntry, LogOptions, RateLimit
 from tritonpipe.errors import LOG_MARK
 from tritonpipe.machine import driver_status
 
@@ -27,16 +28,30 @@ _HARMLESS = re.compile(
 _REPEATED = "ERROR: Failed to create instance"
 # Triton's tables, and the frames of Python's importer.
 _CLUTTER = re.compile(r"$|[+|]|\s*<frozen importlib")
+# Triton's report of an exception from a model's `execute`, whose message may quote a request.
+_RAISED = re.compile(
+    r"(Failed to process the request\(s\) for model .*?, message: [\w.]+): .*?(\n\nAt:(?!.*\n\nAt:).*)?",
+    re.S,
+)
+# A shorter key would be found by chance in ids, and hiding it there would give it away.
+_SHORTEST_KEY_IN_ID = 8
 
 
 class Log:
     def __init__(
-        self, lines: Iterable[str], show: Callable[[str], None], keys: Iterable[str] = ()
+        self,
+        lines: Iterable[str],
+        show: Callable[[str], None],
+        keys: Iterable[str] = (),
+        options: LogOptions | None = None,
     ) -> None:
+        """With no `options`, the stages' events, such as failed requests, are not shown."""
         self.live = False
         """Whether to show errors as they come. Until then they are kept, to explain a bad start."""
         self.load_failed = threading.Event()
         self._show, self._keys = show, list(keys)
+        self._options = options
+        self._error_limit = RateLimit(self._errors_omitted)
         self._failures: deque[str] = deque(maxlen=6)
         self._errors: deque[str] = deque(maxlen=6)
         self._other: deque[str] = deque(maxlen=6)
@@ -64,7 +79,7 @@ class Log:
         entry = _ENTRY.match(line)
         level, message = (entry[1], _unescaped(entry[2])) if entry else ("", line)
         if message.startswith(LOG_MARK):
-            self._show(message.removeprefix(LOG_MARK).strip())
+            self._stage_entry(message.removeprefix(LOG_MARK).strip())
         elif failure := load_failure(message):
             self._failures.append(failure)  # Whoever asked for the load reports it.
             self.load_failed.set()
@@ -73,12 +88,33 @@ class Log:
         elif not level and not _CLUTTER.match(line):  # A model's own prints.
             self._other.append(line)
             if self.live:
-                self._show(line)
+                self._show(LogEntry("info", line))
+        elif level and self._options and self._options.level == "debug":
+            # Only the first line, since a table may wrap a key over several.
+            self._show(LogEntry("debug", message.strip().partition("\n")[0]))
+
+    def _stage_entry(self, text: str) -> None:
+        # A stage writes plain text only as it exits.
+        entry = LogEntry.from_json(text) or LogEntry("error", text)
+        if request_id := entry.fields.get("request_id"):
+            for key in self._keys:
+                if len(key) >= _SHORTEST_KEY_IN_ID and key in str(request_id):
+                    fields = {**entry.fields, "request_id": "…"}
+                    entry = LogEntry(entry.level, entry.message, entry.time, **fields)
+        if self._options or "event" not in entry.fields:
+            self._show(entry)
 
     def _error(self, message: str) -> None:
+        if raised := _RAISED.fullmatch(message):
+            message = f"{raised[1]}: …{raised[2] or ''}"
         self._errors.append(message)
-        if self.live:
-            self._show(message)
+        if self.live and self._error_limit.admits():
+            # Indented, so that a newline in a request's id can't start a line of its own.
+            self._show(LogEntry("error", "\n    ".join(filter(None, message.splitlines()))))
+
+    def _errors_omitted(self, count: int) -> None:
+        message = f"{count} more of Triton's errors were not logged"
+        self._show(LogEntry("error", message, event="lines_omitted", count=count))
 
 
 def _unescaped(message: str) -> str:

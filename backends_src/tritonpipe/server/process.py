@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.activity import ACTIVITY_VARIABLE
+from tritonpipe.contract.logs import STAGE_LOG_VARIABLE
 from tritonpipe.models.sources import ROOT_VARIABLE
 from tritonpipe.server.installation import Installation
 from tritonpipe.server.launch import Launch
@@ -57,7 +58,7 @@ class TritonProcess:
             )
             children.append(self.process)
             _use_batch_scheduling(self.process.pid)
-            self.log = Log(self.process.stdout or (), show, keys=launch.keys)
+            self.log = Log(self.process.stdout or (), show, launch.keys, launch.log)
             self._cleanup = stack.pop_all()
 
     def kill(self) -> None:
@@ -77,6 +78,7 @@ class TritonProcess:
         environment |= {
             ROOT_VARIABLE: str(launch.models_root),
             ACTIVITY_VARIABLE: self.activity_prefix,
+            STAGE_LOG_VARIABLE: "access" if launch.log and launch.log.access else "failures",
         }
         return environment | ({"CUDA_VISIBLE_DEVICES": ""} if launch.cpu_only else {})
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tritonpipe.contract.access import clean_key
+from tritonpipe.contract.logs import LogEntry, LogOptions
 from tritonpipe.machine import has_gpu
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.placement import StagePlacement
@@ -15,6 +16,7 @@ from tritonpipe.repository.spec import Spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS, Addresses
 from tritonpipe.server.container import Container, serve_container
+from tritonpipe.server.dropped_requests import logging_dropped_requests
 from tritonpipe.server.hot_reload import without_temp_prefix
 from tritonpipe.server.installation import find_installation
 from tritonpipe.server.launch import HANG_SECONDS, Launch
@@ -35,6 +37,8 @@ class ServeOptions:
     api_key: str | None = field(default=None, repr=False)
     hang_after: float = HANG_SECONDS
     """Seconds without progress after which a stage counts as hung; 0 for never."""
+    log: LogOptions | None = None
+    """None logs nothing about requests, for a server whose only client reports its own errors."""
 
 
 @contextmanager
@@ -71,7 +75,7 @@ def serve_watching(source: WatchedSource, options: ServeOptions) -> Iterator[Tri
     with scratch_folder() as scratch, closing(Watcher(source, scratch, show)) as watcher:
         launch = _launch(watcher.live, list(watcher.snapshot.models.values()), source.root, options)
         launch = replace(launch, models=())
-        with supervised_triton(launch, lambda line: show(without_temp_prefix(line))) as triton:
+        with _supervised(launch, show) as triton:
             watcher.start(triton)
             try:
                 yield triton
@@ -98,6 +102,7 @@ def serve_in_docker(source: Spec | Path, options: ServeOptions) -> Iterator[Cont
                 api_key=options.api_key,
                 gpu=has_gpu() if device == "auto" else device != "cpu",
                 show=options.show,
+                log=options.log or LogOptions(),
             )
         )
 
@@ -106,7 +111,20 @@ def serve_in_docker(source: Spec | Path, options: ServeOptions) -> Iterator[Cont
 def _serve(repository: Path, root: Path, options: ServeOptions) -> Iterator[Triton]:
     _check_installation_and_address(options)
     models = preflight(repository, root, options.show, options.only)
-    with supervised_triton(_launch(repository, models, root, options), options.show) as triton:
+    with _supervised(_launch(repository, models, root, options), options.show) as triton:
+        yield triton
+
+
+@contextmanager
+def _supervised(launch: Launch, show: Callable[[str], None]) -> Iterator[Triton]:
+    def show_entry(line: str) -> None:
+        """The supervisor's own lines are about faults, unless they have a level."""
+        entry = line if isinstance(line, LogEntry) else LogEntry("error", line)
+        show(LogEntry(entry.level, without_temp_prefix(entry.message), entry.time, **entry.fields))
+
+    with supervised_triton(launch, show_entry) as triton, ExitStack() as stack:
+        if launch.log:
+            stack.enter_context(logging_dropped_requests(triton.addresses, show))
         yield triton
 
 
@@ -123,7 +141,8 @@ def _check_installation_and_address(options: ServeOptions) -> None:
             "`docker compose up`."
         )
     if not options.api_key:
-        options.show(f"There is no --api-key, so all who can reach {host} can run inference.")
+        message = f"There is no --api-key, so all who can reach {host} can run inference."
+        options.show(LogEntry("warning", message))
 
 
 def _launch(
@@ -137,5 +156,6 @@ def _launch(
         cpu_only=options.device == "cpu",
         auto_complete=any(map(needs_auto_complete, models)),
         hang_after=options.hang_after,
+        log=options.log,
         api_key=clean_key(options.api_key) if options.api_key else None,
     )

@@ -1,11 +1,16 @@
 """Makes a stage into a model for Triton's Python backend."""
 
+import ctypes
 import json
 import logging
 import math
 import os
 import re
 import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +19,13 @@ import triton_python_backend_utils as triton
 
 from tritonpipe.contract.activity import at_work
 from tritonpipe.contract.devices import DeviceRequest
+from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, LogEntry
+from tritonpipe.contract.metrics import StageLabels
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
+from tritonpipe.stages.metrics import Increment, StageMetrics
 from tritonpipe.stages.quarantine import Quarantine
+from tritonpipe.stages.request_log import RequestLog, outcome_of
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
 
 log = logging.getLogger("tritonpipe")
@@ -29,25 +38,60 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
         def initialize(self, args: dict[str, str]) -> None:
             self._name = args["model_name"]
             self._context = _context(args)
-            log.handlers, log.propagate = [_TritonLog(self._name)], False
+            labels = StageLabels.of(self._context.folder, self._context.parameters)
+            log.handlers, log.propagate = [_StageLog(labels)], False
             log.setLevel(logging.INFO)
             try:
                 self._stage = stage_class(self._context)
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
             self._quarantine = Quarantine(self._name, self._stage, self._context.outputs)
+            self._reporter = _Reporter(labels, self._stage)
 
         def execute(self, requests: list[Any]) -> list[Any]:
+            began = time.perf_counter()
             with at_work():
                 unpacked = [_request(request) for request in requests]
                 readable = [request for request in unpacked if isinstance(request, Request)]
                 replies = iter(self._quarantine.execute(readable))
                 results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
+                self._reporter.report(requests, results, began)
                 if any(isinstance(result, ModelError) for result in results):
                     _exit_if_cuda_is_lost(self._name)
                 return [_response(self._name, result) for result in results]
 
+        def finalize(self) -> None:
+            if hasattr(self, "_reporter"):  # Triton also calls this after a failed load.
+                self._reporter.close()
+
     return TritonPythonModel
+
+
+class _Reporter:
+    """Counts and logs a stage's requests, and says which network answers them."""
+
+    def __init__(self, labels: StageLabels, stage: Stage[Any]) -> None:
+        self._metrics = StageMetrics(_open_series, labels, stage.network)
+        self._log = RequestLog(labels, _write_log)
+        self._access = os.environ.get(STAGE_LOG_VARIABLE) == "access"
+        if stage.network:
+            fields = {"event": "network_loaded", **asdict(labels), **asdict(stage.network)}
+            _write_log(LogEntry("info", "loaded", **fields))
+
+    def report(
+        self, requests: Sequence[Any], results: Sequence[Reply | TritonpipeError], began: float
+    ) -> None:
+        seconds = time.perf_counter() - began
+        self._metrics.count(map(outcome_of, results))
+        for request, result in zip(requests, results, strict=True):
+            if isinstance(result, TritonpipeError):
+                self._log.failed(_request_id(request), result)
+            if self._access:
+                self._log.answered(_request_id(request), outcome_of(result), len(results), seconds)
+
+    def close(self) -> None:
+        self._log.flush()
+        self._metrics.close()
 
 
 def _context(args: dict[str, str]) -> Context:
@@ -103,6 +147,13 @@ def _request(request: Any) -> Request | InvalidInput:
     return Request(inputs, parameters, request.requested_output_names())
 
 
+def _request_id(request: Any) -> str:
+    try:
+        return str(request.request_id())
+    except UnicodeDecodeError as error:  # Triton passes on whatever bytes it was sent.
+        return error.object.decode(errors="replace")
+
+
 def _response(model: str, result: Reply | TritonpipeError) -> Any:
     if isinstance(result, InvalidInput):
         error = triton.TritonError(_encodable(str(result)), triton.TritonError.INVALID_ARG)
@@ -118,11 +169,39 @@ def _encodable(message: str) -> str:
     return message.encode(errors="replace").decode()
 
 
-class _TritonLog(logging.Handler):
-    def __init__(self, model: str) -> None:
+def _open_series(kind: str, name: str, about: str, labels: Mapping[str, str]) -> Increment:
+    """A series that lasts as long as Triton does.
+
+    Triton frees a series when any one process drops its handle, and crashes when another then uses
+    it (triton-inference-server/server#8663). So the handles get a reference that is never dropped.
+    """
+    try:
+        family = triton.MetricFamily(name, about, getattr(triton.MetricFamily, kind))
+        series = family.Metric(labels=dict(labels))
+    except triton.TritonModelException:  # This Triton has no metrics.
+        return lambda count: None
+    for handle in (family, series):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
+    increment: Increment = series.increment
+    return increment
+
+
+def _write_log(entry: LogEntry) -> None:
+    if STAGE_LOG_VARIABLE in os.environ:
+        # One write to `serve`'s pipe, which a crash just after it can't lose. The first newline
+        # ends any line that another process has left unfinished.
+        with suppress(OSError):
+            os.write(1, f"\n{LOG_MARK} {entry.to_json()}\n".encode())
+    else:
+        writers = {"warning": triton.Logger.log_warn, "error": triton.Logger.log_error}
+        writers.get(entry.level, triton.Logger.log_info)(_encodable(f"{LOG_MARK} {entry}"))
+
+
+class _StageLog(logging.Handler):
+    def __init__(self, labels: StageLabels) -> None:
         super().__init__()
-        self._model = model
+        self._labels = asdict(labels)
 
     def emit(self, record: logging.LogRecord) -> None:
-        write = triton.Logger.log_warn if record.levelno > logging.INFO else triton.Logger.log_info
-        write(_encodable(f"{LOG_MARK} {self._model}: {self.format(record)}"))
+        level = next((name for name in LEVELS if name == record.levelname.lower()), "error")
+        _write_log(LogEntry(level, self.format(record), **self._labels))

@@ -10,7 +10,7 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import to_json
 from tritonpipe.contract.settings import StepSettings
 from tritonpipe.contract.tensors import Array, numpy_type
-from tritonpipe.contract.values import unknown
+from tritonpipe.contract.values import quoted, unknown
 from tritonpipe.errors import ConfigError, ModelError
 from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Reply, Request
@@ -65,7 +65,7 @@ class Returns:
             given = {str(name).lower(): value for name, value in result.items()}
             extra = [str(name) for name in result if str(name).lower() not in names]
             if extra and given.keys() >= {*names}:
-                raise ModelError(f"output {extra[0]} was produced but is not declared")
+                raise ModelError(f"output {quoted(extra[0])} was produced but is not declared")
             return given
         if len(names) == 1 or result is None:
             return {names[0]: result}

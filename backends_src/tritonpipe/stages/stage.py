@@ -1,6 +1,5 @@
 """What a stage is, and how a batch of requests goes through one with each standing alone."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from tritonpipe.contract.devices import DeviceRequest
+from tritonpipe.contract.metrics import NetworkLabels
 from tritonpipe.contract.tensors import FRAMING, Array, Tensor, numpy_type
 from tritonpipe.errors import ModelError, TritonpipeError
 from tritonpipe.machine import cores
@@ -15,8 +15,6 @@ from tritonpipe.models.sources import models_root
 
 Reply = dict[str, Array]
 Job = TypeVar("Job")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,8 @@ class Stage(ABC, Generic[Job]):
 
     batches_requests = True
     runs_users_code = False
+    network: NetworkLabels | None = None
+    """Set by a stage that has loaded one."""
 
     @abstractmethod
     def __init__(self, context: Context) -> None:
@@ -145,5 +145,6 @@ def check_outputs(reply: Reply, outputs: Sequence[Tensor]) -> Reply:
 def _explained(error: Exception) -> TritonpipeError:
     if isinstance(error, TritonpipeError):
         return error
-    log.error("a request failed", exc_info=error)
-    return ModelError(f"{type(error).__name__}: {error}")
+    explained = ModelError(f"{type(error).__name__}: {error}")
+    explained.__cause__ = error  # The log takes its traceback from this, and omits its message.
+    return explained
