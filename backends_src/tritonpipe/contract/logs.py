@@ -1,4 +1,4 @@
-"""The log entries that stages and `serve` write, their text and JSON forms, and their rate limit."""
+"""The log entries that stages and `serve` write, as text and as JSON, and their rate limit."""
 
 import json
 import re

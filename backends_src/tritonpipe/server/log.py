@@ -30,7 +30,8 @@ _REPEATED = "ERROR: Failed to create instance"
 _CLUTTER = re.compile(r"$|[+|]|\s*<frozen importlib")
 # Triton's report of an exception from a model's `execute`, whose message may quote a request.
 _RAISED = re.compile(
-    r"(Failed to process the request\(s\) for model .*?, message: [\w.]+): .*?(\n\nAt:(?!.*\n\nAt:).*)?",
+    r"(Failed to process the request\(s\) for model .*?, message: [\w.]+): .*?"
+    r"(\n\nAt:(?!.*\n\nAt:).*)?",
     re.S,
 )
 # A shorter key would be found by chance in ids, and hiding it there would give it away.
