@@ -1,5 +1,6 @@
 """`serve --docker`, against a mock engine that only records our requests, and a real engine."""
 
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.engine import mock_engine
 from tritonpipe import Client, ServerError
+from tritonpipe.contract.logs import LogOptions
 from tritonpipe.errors import ConfigError
 from tritonpipe.samples import sample_photos
 from tritonpipe.server.addresses import ANY_FREE_PORTS
@@ -58,6 +60,17 @@ def test_the_image_is_built_run_awaited_and_removed(engine, environment):
     assert not [name for name in engine.context if name.startswith((".venv", ".git/", "tests"))]
     log = ["Starting Triton…", "objects: loaded", "last words"]
     assert said[1:] == ["Step 1/9 : FROM base", *(f"container | {line}" for line in log)]
+
+
+def test_the_log_options_reach_the_container_and_its_plain_lines_become_entries(engine):
+    said, log = [], LogOptions("debug", "json", access=True)
+    with serve_container(
+        REPOSITORY, ROOT, ANY_FREE_PORTS, api_key=None, gpu=False, show=said.append, log=log
+    ):
+        assert engine.created["Cmd"][-3:] == [
+            *("--log-level=debug", "--log-format=json", "--access-log")
+        ]
+    assert json.loads(said[-1].to_json())["message"] == "last words"
 
 
 def test_the_container_is_on_loopback_with_read_only_folders_and_no_gpu(engine):

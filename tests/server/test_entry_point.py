@@ -100,10 +100,14 @@ def test_the_images_command_serves_guards_recovers_and_stops(entry_point, tmp_pa
     executable(home / "bin" / "tritonserver", script)
     [variable] = re.findall(r"(\w+)=/opt/tritonserver$", DOCKERFILE, re.M)
     env = embedded.environment() | {variable: str(home), "TRITONPIPE_API_KEY": "k"}
+    env["TRITONPIPE_LOG_FORMAT"] = "json"
 
     with Server(*arguments, env=env, wrapper=[sys.executable, "-c", AS_FIRST]) as server:
         assert noted.read_text() == f"--http-max-input-size={128 * 2**20}"
         assert "warning" not in server.output
+        banner, *lines = server.output.splitlines()
+        assert "Triton Inference Server" in banner
+        assert "ready" in [json.loads(line).get("event") for line in lines]
         assert "TRITONPIPE_API_KEY" not in stages_of(server)["a"].environ()
         assert stages_of(server)["a"].environ()["CUDA_WAS_SET_UP"] == "yes"
         server.after(stages_of(server)["a"].kill, "(?s)a died.*ready again")

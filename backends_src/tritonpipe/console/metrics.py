@@ -10,11 +10,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tritonpipe.console.http import scrape
 from tritonpipe.console.target import Target
+from tritonpipe.contract.metrics import COUNTS_PER_ENSEMBLE_FAILURE, ENSEMBLE_REASON, REQUESTS
 from tritonpipe.errors import ServerError
 
 _RATE_SECONDS = 10
 _COUNTERS = {
-    "nv_inference_request_success": "successes",
+    "nv_inference_request_success": "timed",
     "nv_inference_request_failure": "failures",
     "nv_inference_count": "items",
     "nv_inference_exec_count": "batches",
@@ -38,6 +39,8 @@ class Counts:
     batches: float = 0
     queue_us: float = 0
     compute_us: float = 0
+    timed: float = 0
+    """The requests that the times cover. They include those that a stage refused."""
 
     @property
     def requests(self) -> float:
@@ -50,11 +53,11 @@ class Counts:
     @property
     def queue_seconds(self) -> float | None:
         """The mean time that a request waited in the queue."""
-        return self.queue_us / self.successes / 1e6 if self.successes else None
+        return self.queue_us / self.timed / 1e6 if self.timed else None
 
     @property
     def compute_seconds(self) -> float | None:
-        return self.compute_us / self.successes / 1e6 if self.successes else None
+        return self.compute_us / self.timed / 1e6 if self.timed else None
 
 
 @dataclass(frozen=True)
@@ -84,13 +87,22 @@ def parse(text: str) -> MetricsSample:
     models: dict[Key, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     cpu: dict[str, float] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
-    for name, labels, value in _samples(text):
+    samples = list(_samples(text))
+    stages = _stage_outcomes(samples)
+    for name, labels, value in samples:
+        if stages and labels.get("reason") == ENSEMBLE_REASON and labels["model"] not in stages:
+            value /= COUNTS_PER_ENSEMBLE_FAILURE
         if name in _COUNTERS and "model" in labels:  # Summed over GPUs and failure reasons.
             models[labels["model"], labels.get("version", "")][_COUNTERS[name]] += value
         elif name.startswith("nv_cpu_"):
             cpu[name.removeprefix("nv_cpu_")] = value
         elif name.startswith("nv_gpu_"):
             gpus[labels.get("gpu_uuid", "")][name.removeprefix("nv_gpu_")] = value
+    for (model, _), counts in models.items():
+        # Triton takes any answer of a stage for a success, so the stage's own counts replace that.
+        counts["successes"] = stages[model]["ok"] if model in stages else counts["timed"]
+        if model in stages:
+            counts["failures"] += sum(stages[model].values()) - stages[model]["ok"]
     gauges = {"CPU": cpu} | {f"GPU {place}": gpu for place, gpu in enumerate(gpus.values())}
     devices = tuple(
         Device(name, *map(found.get, ("utilization", "memory_used_bytes", "memory_total_bytes")))
@@ -98,6 +110,17 @@ def parse(text: str) -> MetricsSample:
         if found
     )
     return MetricsSample({key: Counts(**counts) for key, counts in sorted(models.items())}, devices)
+
+
+def _stage_outcomes(
+    samples: Iterable[tuple[str, dict[str, str], float]],
+) -> dict[str, dict[str, float]]:
+    """Our own counts, by stage and outcome. Empty for a server that has none of our stages."""
+    stages: dict[str, dict[str, float]] = {}
+    for name, labels, value in samples:
+        if name == REQUESTS.removesuffix("_total"):
+            stages.setdefault(labels["stage"], defaultdict(float))[labels["outcome"]] += value
+    return stages
 
 
 def read_metrics(target: Target) -> tuple[MetricsSample, float]:
