@@ -100,6 +100,7 @@ def served(folder):
         assert SECRET not in server.output
 
 
+@pytest.mark.server
 def test_each_request_is_counted_once_at_each_stage_that_it_reaches(served):
     before, console_before = requests(served), parse(page(served))
     texts = ["good", "good", "good", "raise", "refuse", "refuse", "poison"]
@@ -122,6 +123,7 @@ def test_each_request_is_counted_once_at_each_stage_that_it_reaches(served):
     assert console_shows(STEP) == (4, 3)
 
 
+@pytest.mark.server
 def test_a_failure_has_one_entry_with_its_cause_and_none_of_the_content(served):
     assert post(served, f"raise {SECRET}", "one\ntwo") == 500
     assert post(served, f"refuse {SECRET}", "three") == 400
@@ -138,6 +140,7 @@ def test_a_failure_has_one_entry_with_its_cause_and_none_of_the_content(served):
     assert "traceback" not in refused
 
 
+@pytest.mark.server
 def test_the_access_log_follows_a_request_through_its_stages(served):
     assert post(served, SECRET, "followed") == 200
     until(lambda: events(served, "request", request_id="followed", stage="my_text_labels"), 20)
@@ -146,6 +149,7 @@ def test_the_access_log_follows_a_request_through_its_stages(served):
     assert suffixes == ["check_text", "tokenizer", "classifier", "labels"]
 
 
+@pytest.mark.server
 def test_requests_refused_at_a_full_queue_are_logged_as_a_count(served, tmp_path):
     gate = tmp_path / "gate"
     with ThreadPoolExecutor(12) as pool:
@@ -159,6 +163,7 @@ def test_requests_refused_at_a_full_queue_are_logged_as_a_count(served, tmp_path
     assert 0 < sum(entry["count"] for entry in entries) <= refused
 
 
+@pytest.mark.server
 def test_the_log_and_the_gauge_name_the_network(served, folder):
     labels = {"stage": "my_text_classifier", "source": "first", "device": "cpu", "engine": "torch"}
     labels |= {"revision": revision(folder / "first"), "precision": "fp32"}
@@ -185,8 +190,10 @@ def test_counts_outlive_reloads_and_only_the_network_that_serves_is_on_the_gauge
         suffixes = ("check_text", "tokenizer", "classifier", "labels")
         assert requests(server) == {("my_text", f"my_text_{s}", "ok"): 2 for s in suffixes}
 
-        server.after(stages_of(server)["my_text_classifier"].kill, "(?s)died.*again")
+        server.after(stages_of(server)["my_text_classifier"].kill, "(?s)died.*ready again")
         assert networks() == {("my_text_classifier", revision(second)): 1}
+        assert post(server, "good") == 200
+        assert requests(server) == {("my_text", f"my_text_{s}", "ok"): 3 for s in suffixes}
         server.after(lambda: write_project(tmp_path, "first"), "Reloaded")
         until(lambda: networks() == {("my_text_classifier", revision(first)): 1}, 30)
         assert post(server, "refuse", "a\nb") == 400

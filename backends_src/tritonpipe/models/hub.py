@@ -15,7 +15,7 @@ OnBytes = Callable[[int], None]
 # No Python files, so a model's remote code never reaches the disk.
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 # In order of preference. transformers reads the second kind as tensors only.
-_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _PREPROCESSOR_FILES = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
 
 
@@ -32,7 +32,7 @@ def snapshot(
 
     try:
         folder = get()
-        for pattern in _WEIGHT_FILES:
+        for pattern in WEIGHT_FILES:
             if weights and not _has_weights(folder):
                 folder = get(pattern)
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
@@ -60,13 +60,13 @@ def missing_bytes(repo_id: str, revision: str | None) -> int:
         files = _download(
             repo_id,
             revision,
-            *_WEIGHT_FILES,
+            *WEIGHT_FILES,
             dry_run=True,
             tqdm_class=_silent_tqdm(lambda count: None),
         )
     except Exception:  # `snapshot` meets the same error, and reports it.
         return 0
-    offered = (p for p in _WEIGHT_FILES if any(fnmatch(file.filename, p) for file in files))
+    offered = (p for p in WEIGHT_FILES if any(fnmatch(file.filename, p) for file in files))
     wanted = [*_SMALL_FILES, next(offered, "")]
     return sum(
         file.file_size or 0
@@ -122,7 +122,7 @@ def _has_preprocessor(folder: Path) -> bool:
 
 
 def _has_weights(folder: Path) -> bool:
-    for pattern in _WEIGHT_FILES:
+    for pattern in WEIGHT_FILES:
         if files := sorted(folder.glob(pattern)):
             _, sharded, total = files[0].stem.rpartition("-of-")
             return not sharded or len(files) == int(total)

@@ -45,7 +45,7 @@ class ForwardPass:
 
 class ImageRunner:
     def __init__(self, network: Network, card: DetectorCard, settings: DetectorNetwork) -> None:
-        self._network = network
+        self._network, self.runtime = network, network.runtime
         self._framing = card.framing
         self._bgr = choose_channels(settings, card.family.channels) == "bgr"
         self._max_batch = settings.max_batch_size

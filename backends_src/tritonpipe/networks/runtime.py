@@ -6,14 +6,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from tritonpipe.contract.devices import DeviceRequest
-from tritonpipe.contract.settings import Compute, Precision
+from tritonpipe.contract.metrics import NetworkLabels
+from tritonpipe.contract.settings import Compute, ModelSettings, Precision
 from tritonpipe.errors import ConfigError, ModelError, TritonpipeError, gist
 from tritonpipe.machine import driver_status, has_gpu
+from tritonpipe.models.revisions import weights_revision
 from tritonpipe.models.sources import Kind, ModelSource
 from tritonpipe.networks.engines import ENGINES, PLAIN_TORCH
 from tritonpipe.networks.engines.interface import Engine
@@ -91,10 +94,21 @@ class Runtime:
         except Exception as error:
             raise ModelError(f"not a readable {source.kind} file: {gist(error)}") from error
 
-    def __str__(self) -> str:
+    @property
+    def precision(self) -> str:
         name = next(name for name, dtype in _DTYPES.items() if dtype == self.dtype)
+        return "tf32" if self.tf32 else name
+
+    def labels(self, settings: ModelSettings, root: Path) -> NetworkLabels:
+        """What the log and the metrics say of the model of `settings`, when it runs like this."""
+        revision = weights_revision(settings, root)
+        return NetworkLabels(
+            settings.model, revision, str(self.device), self.engine.name, self.precision
+        )
+
+    def __str__(self) -> str:
         threads = "" if self.cuda else f" with {self.threads} threads"
-        return f"{'tf32' if self.tf32 else name} on {self.device}, {self.engine.name}{threads}"
+        return f"{self.precision} on {self.device}, {self.engine.name}{threads}"
 
 
 def claim_device(request: DeviceRequest, threads: int, kind: Kind | None = None) -> torch.device:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tritonpipe.contract.activity import read_activity
+from tritonpipe.contract.logs import LogEntry
 from tritonpipe.contract.suspects import Suspects, suspects_file
 from tritonpipe.errors import ModelError, ServerError, Unavailable
 from tritonpipe.server.control import Control
@@ -93,9 +94,10 @@ class StageRestarter:
             # An edit, or a restart for another of its instances, may have replaced it by now.
             if not (instances := self.health.begin_restart(stub)):
                 return
-            self.show(f"Restarting {model}…")
+            self.show(LogEntry("warning", f"Restarting {model}…"))
             if self._load_with_retries(model, instances):
-                self.show(f"{model} is ready again, after {time.monotonic() - began:.1f} s.")
+                message = f"{model} is ready again, after {time.monotonic() - began:.1f} s."
+                self.show(LogEntry("warning", message))
 
     def _load_with_retries(self, model: str, instances: int) -> bool:
         failures = 0

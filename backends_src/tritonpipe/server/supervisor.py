@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from tritonpipe.contract.logs import LogEntry
 from tritonpipe.contract.suspects import suspects_file
 from tritonpipe.errors import ServerError
 from tritonpipe.server.control import Control
@@ -188,7 +189,8 @@ class Triton:
                 except ServerError as error:
                     cause = str(error)
                 else:
-                    self._show(f"Triton is ready again, after {time.monotonic() - began:.0f} s.")
+                    message = f"Triton is ready again, after {time.monotonic() - began:.0f} s."
+                    self._show(LogEntry("warning", message))
                     break
         return failures
 

@@ -19,6 +19,7 @@ class Classifier(Stage[list[TokenRow]]):
         settings = ClassifierSettings.from_parameters(context.parameters)
         device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(settings, context.models_root, device)
+        self.network = self._runner.runtime.labels(settings, context.models_root)
 
     def prepare(self, request: Request) -> list[TokenRow]:
         return token_rows(request.inputs, self._runner.limits)

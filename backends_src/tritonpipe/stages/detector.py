@@ -46,6 +46,7 @@ class Detector(Stage[DetectorJob]):
         with blame(settings.model):
             check_on_sample(self._runner, self._head, LabelMap(labels))
         release_memory()
+        self.network = self._runner.runtime.labels(settings, context.models_root)
         log.info("%s, %s", card, self._runner)
 
     def prepare(self, request: Request) -> DetectorJob:

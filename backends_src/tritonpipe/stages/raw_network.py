@@ -30,6 +30,7 @@ class RawNetwork(Stage[list[Picture]]):
             with blame(ON_THE_SAMPLE):
                 [reply] = self.run([[sample_picture()]])
             check_outputs(reply, context.outputs)
+        self.network = self._runner.runtime.labels(settings, context.models_root)
         log.info("%s, %s", card, self._runner)
 
     def prepare(self, request: Request) -> list[Picture]:

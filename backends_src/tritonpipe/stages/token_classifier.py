@@ -35,6 +35,7 @@ class TokenClassifier(Stage[TokenJob]):
         self._task = text_task(self._settings.task)
         device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(self._settings, context.models_root, device)
+        self.network = self._runner.runtime.labels(self._settings, context.models_root)
 
     def prepare(self, request: Request) -> TokenJob:
         rows = token_rows(request.inputs, self._runner.limits, per_token=True)
