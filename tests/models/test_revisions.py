@@ -2,7 +2,7 @@ from hashlib import sha256
 
 import pytest
 
-from tritonpipe.contract.settings import DetectorModel
+from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.models.revisions import weights_revision
 
 FILES = {
@@ -28,7 +28,7 @@ def test_local_weights_are_named_by_their_hash(tmp_path, keys, hashed):
     for name, data in FILES.items():
         (tmp_path / name).write_bytes(data)
     expected = f"sha256:{sha256(hashed).hexdigest()}"
-    assert weights_revision(DetectorModel(**keys), tmp_path) == expected
+    assert weights_revision(DetectorNetwork(**keys), tmp_path) == expected
 
 
 def test_a_hub_model_is_named_by_the_commit_of_its_branch(tmp_path, monkeypatch):
@@ -40,4 +40,4 @@ def test_a_hub_model_is_named_by_the_commit_of_its_branch(tmp_path, monkeypatch)
     (repo / "refs" / "main").write_text(commit)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert weights_revision(DetectorModel(model="maker/net"), tmp_path) == commit
+    assert weights_revision(DetectorNetwork(model="maker/net"), tmp_path) == commit

@@ -1,6 +1,7 @@
 """The released repository, and the released spec, on a real Triton with today's code."""
 
 import json
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+import urllib3
 
 from tests.support import planted
 from tests.support.kserve import Caller, assert_detections, column, refused
@@ -45,9 +47,15 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=["repo", pytest.param("spec", marks=pytest.mark.slow)])
-def triton(request, project):
+def released_server(request, project):
     source = project / {"repo": "model_repository", "spec": "pipelines.yaml"}[request.param]
-    with Server(f"--{request.param}", source) as server, Caller(server) as caller:
+    with Server(f"--{request.param}", source) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def triton(released_server):
+    with Caller(released_server) as caller:
         yield caller
 
 
@@ -156,6 +164,15 @@ def test_labels_are_those_of_transformers_for_the_cleaned_text(triton, project, 
 def test_a_step_can_refuse_its_request(triton):
     with refused("steps.py:clean: there is no text"):
         triton.classify("sentiment", "###")
+
+
+def test_stages_are_counted_under_their_pipelines_and_name_their_networks(released_server):
+    page = urllib3.request("GET", released_server.metrics).data.decode()
+    counted = set(re.findall(r'total\{outcome="ok",pipeline="(\w+)",stage="(\w+)"', page))
+    stages = [path.parents[1].name for path in RELEASED.glob("model_repository/*/1/model.py")]
+    assert counted == {(stage.partition("_")[0], stage) for stage in stages}
+    networks = re.findall(r'network_instances\{.*pipeline="(\w+)".*revision="sha256:', page)
+    assert sorted(networks) == ["gaps", "objects", "parsed", "people", "sentiment"]
 
 
 def test_entities_are_those_of_transformers(triton, project):

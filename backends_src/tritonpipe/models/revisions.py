@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from tritonpipe.contract.settings import DetectorModel, ModelSettings
+from tritonpipe.contract.settings import DetectorNetwork, ModelSettings
 from tritonpipe.models.hub import WEIGHT_FILES
 from tritonpipe.models.sources import is_local, locate
 from tritonpipe.models.torchvision_zoo import state_dict_file
@@ -13,7 +13,7 @@ from tritonpipe.models.torchvision_zoo import state_dict_file
 def weights_revision(settings: ModelSettings, root: Path) -> str:
     """A hub model's commit. For any other, `sha256:` and the hash of its weight files."""
     source = locate(settings, root, weights=True)
-    if source.kind == "torchvision" and isinstance(settings, DetectorModel):
+    if source.kind == "torchvision" and isinstance(settings, DetectorNetwork):
         return _sha256([state_dict_file(source, settings.weights, root)])
     if not is_local(settings.model, root):
         return source.path.name  # The hub's cache names a snapshot's folder by its commit.
