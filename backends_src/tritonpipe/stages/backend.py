@@ -19,7 +19,7 @@ import triton_python_backend_utils as triton
 
 from tritonpipe.contract.activity import at_work
 from tritonpipe.contract.devices import DeviceRequest
-from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, LogEntry
+from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, Level, LogEntry
 from tritonpipe.contract.metrics import StageLabels
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
@@ -203,5 +203,6 @@ class _StageLog(logging.Handler):
         self._labels = asdict(labels)
 
     def emit(self, record: logging.LogRecord) -> None:
-        level = next((name for name in LEVELS if name == record.levelname.lower()), "error")
+        name = record.levelname.lower()
+        level: Level = next((known for known in LEVELS if known == name), LEVELS[-1])
         _write_log(LogEntry(level, self.format(record), **self._labels))
