@@ -180,14 +180,13 @@ def test_a_sentence_gets_its_labels_and_the_counters_rise(tab, triton):
     [statistics] = triton.client.get_inference_statistics("sentiment").model_stats
     before = statistics.inference_stats
     expect(successes).to_have_text(str(before.success.count))
+    failed = int(failures.inner_text())
     for _ in range(3):
         triton.classify("sentiment", sentence)
     with refused("top_labels"):
         triton.classify("sentiment", sentence, top_labels=0)
     expect(successes).to_have_text(str(before.success.count + 3))
-    [statistics] = triton.client.get_inference_statistics("sentiment").model_stats
-    assert statistics.inference_stats.fail.count > before.fail.count
-    expect(failures).to_have_text(str(statistics.inference_stats.fail.count))
+    expect(failures).to_have_text(str(failed + 1))
 
 
 def test_a_model_that_was_not_rendered_takes_a_form_and_a_raw_request(tab):

@@ -27,7 +27,7 @@ def raises_another():
 
 
 def in_a_step(function, *arguments):
-    with users_code("step f"):
+    with users_code("step f", None):
         function(*arguments)
 
 
