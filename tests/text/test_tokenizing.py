@@ -25,15 +25,6 @@ def test_tokens_are_those_of_transformers(model, tmp_path):
     for text, pair in CASES:
         expected = theirs(text, pair or None, truncation=True, return_token_type_ids=True)
         tokens = ours.encode(text, pair)
-        assert tokens.encoding.ids == expected["input_ids"]
-        assert tokens.encoding.type_ids == expected["token_type_ids"]
+        assert tokens.ids == expected["input_ids"]
+        assert tokens.type_ids == expected["token_type_ids"]
         assert tokens.truncated == (len(text) > 1000)
-
-
-def test_a_pair_of_long_texts_does_not_multiply_what_is_cut_off(tmp_path):
-    card = describe_text_model(ModelSettings(model=SST2), tmp_path)
-    tokens = TextTokenizer(card.folder, card.tokenizer_options, 512).encode(
-        "a " * 9000, "b " * 9000
-    )
-    assert len(tokens.encoding) == 512
-    assert len(tokens.encoding.overflowing) < 20

@@ -3,7 +3,6 @@
 import os
 
 import numpy as np
-from tokenizers import Encoding
 
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.settings import TokenizerSettings
@@ -12,6 +11,7 @@ from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import check_total_bytes, padded
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.tasks.text import text_task
+from tritonpipe.text.tokenizing import Tokens
 
 
 class Tokenizer(SimpleStage):
@@ -39,20 +39,19 @@ class Tokenizer(SimpleStage):
                 f"{t.TEXT.name}[{truncated.index(True)}]: too long; expected at most "
                 f"{self._tokenizer.max_tokens} tokens, since truncate is false"
             )
-        encodings = [item.encoding for item in items]
-        return self._marks(encodings) | {
-            t.TOKEN_IDS.name: padded([e.ids for e in encodings], np.int64),
-            t.ATTENTION_MASK.name: padded([e.attention_mask for e in encodings], np.int64),
-            t.TOKEN_TYPE_IDS.name: padded([e.type_ids for e in encodings], np.int64),
+        return self._marks(items) | {
+            t.TOKEN_IDS.name: padded([item.ids for item in items], np.int64),
+            t.ATTENTION_MASK.name: padded([np.ones(len(item.ids)) for item in items], np.int64),
+            t.TOKEN_TYPE_IDS.name: padded([item.type_ids for item in items], np.int64),
             t.TRUNCATED.name: np.array(truncated)[:, None],
         }
 
-    def _marks(self, encodings: list[Encoding]) -> Reply:
+    def _marks(self, texts: list[Tokens]) -> Reply:
         """What the task says of each token, such as where it wants a prediction."""
         items = []
-        for item, encoding in enumerate(encodings):
+        for item, tokens in enumerate(texts):
             with blame(f"{t.TEXT.name}[{item}]"):
-                items.append(self._task.mark(encoding))
+                items.append(self._task.mark(tokens))
         return {
             tensor.name: padded(rows, t.numpy_type(tensor.datatype))
             for tensor, rows in zip(self._task.marks, zip(*items, strict=True), strict=True)

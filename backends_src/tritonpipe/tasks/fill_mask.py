@@ -15,9 +15,8 @@ from tritonpipe.errors import InvalidInput, ModelError
 from tritonpipe.tasks.text import Item, RankingOptions, TextTask
 
 if TYPE_CHECKING:
-    from tokenizers import Encoding
-
     from tritonpipe.models.texts import TextCard
+    from tritonpipe.text.tokenizing import Tokens
 
 # By mask, then by rank.
 FILLER_IDS = t.Tensor("filler_ids", "INT64", (-1, -1))
@@ -81,8 +80,8 @@ class FillMask(TextTask):
                 return
         raise ModelError("its tokenizer has no mask token")
 
-    def mark(self, encoding: "Encoding") -> Sequence[ArrayLike]:
-        masked = np.equal(encoding.ids, self._mask_id)
+    def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
+        masked = np.equal(tokens.ids, self._mask_id)
         if not masked.any():
             limit = self.card.max_tokens
             raise InvalidInput(f"expected {self._mask} within its first {limit} tokens")

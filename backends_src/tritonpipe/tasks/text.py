@@ -18,10 +18,8 @@ from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import CLASSIFIER, Task
 
 if TYPE_CHECKING:
-    from tokenizers import Encoding
-
     from tritonpipe.models.texts import TextCard
-    from tritonpipe.text.tokenizing import TextTokenizer
+    from tritonpipe.text.tokenizing import TextTokenizer, Tokens
 
 Item = Mapping[t.Tensor, t.Array]
 """One text's row of each tensor."""
@@ -83,7 +81,7 @@ class TextTask(Task, ABC):
 
         return TextTokenizer(self.card.folder, self.card.tokenizer_options, self.card.max_tokens)
 
-    def mark(self, encoding: "Encoding") -> Sequence[ArrayLike]:
+    def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
         """One text's row of each of `marks`."""
         return ()
 

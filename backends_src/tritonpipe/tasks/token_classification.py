@@ -15,7 +15,7 @@ from tritonpipe.tasks.text import Item, TextOptions, TextTask
 from tritonpipe.text.scores import softmax
 
 if TYPE_CHECKING:
-    from tokenizers import Encoding
+    from tritonpipe.text.tokenizing import Tokens
 
 _OUTSIDE = "O"
 
@@ -57,8 +57,8 @@ class TokenClassification(TextTask):
     per_token = True
     reads = (t.TEXT, t.TOKEN_PREDICTIONS)
 
-    def mark(self, encoding: "Encoding") -> Sequence[ArrayLike]:
-        return np.logical_not(encoding.special_tokens_mask), np.reshape(encoding.offsets, (-1, 2))
+    def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
+        return np.logical_not(tokens.special_tokens_mask), np.reshape(tokens.offsets, (-1, 2))
 
     def read(self, item: Item, options: TextOptions) -> Entities:
         text, own = item[t.TEXT].item().decode(), item[t.WANTED]
