@@ -16,12 +16,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, gist
 from tritonpipe.vision import jpeg
+from tritonpipe.vision.flatten import averaged_in_strips, sampled_in_strips, to_rgb
 from tritonpipe.vision.framing import Framing, Picture, Size
 
 # Named one by one because some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF", "PPM")
 _PILLOW_FORMATS = tuple(name for name in FORMATS if name != "HEIF")
 _HEIF = re.compile(rb".{4}ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
+_WEBP_ANIMATION_FLAG = 0x02
 
 _DATA_URI = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _BASE64 = re.compile(rb"(?!P\d\s)[A-Za-z0-9+/_=\s-]+")  # A PPM header is text too.
@@ -30,6 +32,8 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 # libjpeg can decode at 1/2, 1/4 or 1/8 of full size. Leaving some of the shrinking to a real
 # filter keeps the result close to that of a full decode.
 _DRAFT_MARGIN = 1.5
+# A larger image is converted to RGB in strips.
+_WHOLE_PIXELS = 2**22
 
 
 def file_bytes(data: bytes, max_bytes: int) -> bytes:
@@ -61,6 +65,12 @@ class EncodedImage:
             self._image = _open(data)
         self.stored = Size(self._image.height, self._image.width)
 
+    @property
+    def effort(self) -> int:
+        """Roughly how long decoding takes, with one pixel of a PNG as the unit."""
+        is_jpeg = self._image.format in ("JPEG", "MPO")
+        return self.stored.area // (4 if is_jpeg else 1) + len(self._data)
+
     def decode(self, framing: Framing | None = None) -> Picture:
         """The upright picture, no larger than `framing` needs."""
         try:
@@ -77,7 +87,8 @@ class EncodedImage:
         with _decoding():
             # Only JPEG can be decoded small. Other readers may turn the picture, or come upon its
             # orientation, while they load.
-            if image.format not in ("JPEG", "MPO"):
+            in_bgr = _large_webp_in_bgr(image, self._data)
+            if image.format not in ("JPEG", "MPO") and in_bgr is None:
                 image.load()
             orientation = _orientation(image)
             sideways = orientation >= 5
@@ -85,7 +96,10 @@ class EncodedImage:
             needed = framing.needed(source) if framing else source
             stored = Size(needed.width, needed.height) if sideways else needed
             antialias = bool(framing and framing.antialias)
-            pixels = _shrunk(image, stored, antialias, self._data)
+            if in_bgr is None:
+                pixels = _shrunk(image, stored, antialias, self._data)
+            else:
+                pixels = cv2.cvtColor(_shrunk(in_bgr, stored, antialias), cv2.COLOR_BGR2RGB)
         return Picture(_upright(pixels, orientation), source)
 
 
@@ -122,10 +136,27 @@ def _load_heif_reader() -> None:
     pillow_heif.register_heif_opener()
 
 
+def _large_webp_in_bgr(image: Image.Image, file: bytes) -> Image.Image | None:
+    """A large, still WebP with red and blue swapped. None for any other file, or a damaged one.
+
+    Pillow's reader holds four copies of the pixels, and stops all other threads while it works.
+    """
+    large = image.width * image.height > _WHOLE_PIXELS
+    if not large or image.format != "WEBP":
+        return None
+    if file[12:16] == b"VP8X" and file[20] & _WEBP_ANIMATION_FLAG:
+        return None
+    pixels = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
+    return None if pixels is None else Image.fromarray(pixels)
+
+
 def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") -> Array:
     full, wanted = image.size, (size.width, size.height)
     draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
-    image = _rgb(image)
+    averages = antialias and wanted != full
+    if image.size == full and _needs_strips(image, averages):
+        return (averaged_in_strips if averages else sampled_in_strips)(image, size)
+    image = to_rgb(image)
     if image.size == wanted:
         return _pixels(image, file if wanted == full else b"")
     if antialias or image.size != full:
@@ -135,28 +166,16 @@ def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") 
     return cv2.resize(_pixels(image, file), wanted, interpolation=cv2.INTER_LINEAR)
 
 
+def _needs_strips(image: Image.Image, averages: bool) -> bool:
+    """Whether the image is large, and shrinking it whole would take full-size copies."""
+    plain_rgb = image.mode == "RGB" and not image.has_transparency_data
+    copies = not (plain_rgb and (averages or image.format == "JPEG"))
+    return copies and image.width * image.height > _WHOLE_PIXELS
+
+
 def _pixels(image: Image.Image, file: bytes) -> Array:
     pixels = jpeg.stored_pixels(file) if image.format == "JPEG" else None
     return np.asarray(image) if pixels is None else pixels
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _deep_grey(image)
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _deep_grey(image: Image.Image) -> Image.Image:
-    """Scale 16-bit or floating-point grey to 8 bits, where Pillow would clip it."""
-    values = np.asarray(image)
-    white = 1.0 if image.mode == "F" else 65535.0
-    grey = np.nan_to_num(values.astype(np.float32) * (255 / white)).round().clip(0, 255)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey.astype(np.uint8))
 
 
 def _orientation(image: Image.Image) -> int:
