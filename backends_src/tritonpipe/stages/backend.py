@@ -7,10 +7,12 @@ import math
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,11 @@ from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, Level, LogEntry
 from tritonpipe.contract.metrics import StageLabels
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
+from tritonpipe.stages.background import Background
 from tritonpipe.stages.metrics import Increment, StageMetrics
 from tritonpipe.stages.quarantine import Quarantine
 from tritonpipe.stages.request_log import RequestLog, outcome_of
-from tritonpipe.stages.stage import Context, Reply, Request, Stage
+from tritonpipe.stages.stage import Context, Deferred, Reply, Request, Stage, execute
 
 log = logging.getLogger("tritonpipe")
 
@@ -46,6 +49,7 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
             self._quarantine = Quarantine(self._name, self._stage, self._context.outputs)
+            self._background = Background()
             self._reporter = _Reporter(labels, self._stage)
 
         def execute(self, requests: list[Any]) -> list[Any]:
@@ -58,10 +62,26 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
                 self._reporter.report(requests, results, began)
                 if any(isinstance(result, ModelError) for result in results):
                     _exit_if_cuda_is_lost(self._name)
-                return [_response(self._name, result) for result in results]
+                return list(map(self._respond, requests, unpacked, results))
+
+        def _respond(self, request: Any, unpacked: Any, result: Reply | TritonpipeError) -> Any:
+            """None tells Triton that the response will come through the request's sender."""
+            if not isinstance(result, Deferred):
+                return _response(self._name, result)
+            self._background.submit(partial(self._answer_deferred, request, unpacked))
+            return None
+
+        def _answer_deferred(self, request: Any, unpacked: Request) -> None:
+            began, now = time.perf_counter(), replace(unpacked, may_defer=False)
+            [result] = execute(self._stage, [now], self._context.outputs)
+            self._reporter.report([request], [result], began)
+            request.get_response_sender().send(
+                _response(self._name, result), triton.TRITONSERVER_RESPONSE_COMPLETE_FINAL
+            )
 
         def finalize(self) -> None:
             if hasattr(self, "_reporter"):  # Triton also calls this after a failed load.
+                self._background.finish()
                 self._reporter.close()
 
     return TritonPythonModel
@@ -73,6 +93,7 @@ class _Reporter:
     def __init__(self, labels: StageLabels, stage: Stage[Any]) -> None:
         self._metrics = StageMetrics(_open_series, labels, stage.network)
         self._log = RequestLog(labels, _write_log)
+        self._lock = threading.Lock()
         self._access = os.environ.get(STAGE_LOG_VARIABLE) == "access"
         if stage.network:
             fields = {"event": "network_loaded", **asdict(labels), **asdict(stage.network)}
@@ -81,13 +102,18 @@ class _Reporter:
     def report(
         self, requests: Sequence[Any], results: Sequence[Reply | TritonpipeError], began: float
     ) -> None:
+        """A deferred request is reported when it is answered, from the background thread."""
         seconds = time.perf_counter() - began
-        self._metrics.count(map(outcome_of, results))
-        for request, result in zip(requests, results, strict=True):
-            if isinstance(result, TritonpipeError):
-                self._log.failed(_request_id(request), result)
-            if self._access:
-                self._log.answered(_request_id(request), outcome_of(result), len(results), seconds)
+        done = [p for p in zip(requests, results, strict=True) if not isinstance(p[1], Deferred)]
+        with self._lock:
+            self._metrics.count(outcome_of(result) for _, result in done)
+            for request, result in done:
+                if isinstance(result, TritonpipeError):
+                    self._log.failed(_request_id(request), result)
+                if self._access:
+                    self._log.answered(
+                        _request_id(request), outcome_of(result), len(results), seconds
+                    )
 
     def close(self) -> None:
         self._log.flush()
@@ -144,7 +170,7 @@ def _request(request: Any) -> Request | InvalidInput:
         if isinstance(value, float) and not math.isfinite(value):
             return InvalidInput(f"parameter {name[:80]}: expected a finite number, got {value}")
     inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-    return Request(inputs, parameters, request.requested_output_names())
+    return Request(inputs, parameters, request.requested_output_names(), may_defer=True)
 
 
 def _request_id(request: Any) -> str:

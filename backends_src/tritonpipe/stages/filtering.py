@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tritonpipe.contract.settings import PostprocessSettings
+from tritonpipe.contract.tensors import DETECTION_SCORES
 from tritonpipe.errors import blame
 from tritonpipe.models.detectors import describe_detector, label_names
 from tritonpipe.stages.rows import image_sizes, unpack_layers
@@ -11,6 +12,8 @@ from tritonpipe.stages.stage import Context, Request
 from tritonpipe.tasks.detection import ObjectDetection
 from tritonpipe.vision.labels import LabelMap
 from tritonpipe.vision.ssd import Found, Rule, parse
+
+_HEAVY_DETECTIONS = 10_000
 
 
 class Filter:
@@ -37,6 +40,8 @@ class Filter:
     def __call__(self, request: Request) -> list[Found]:
         rule = self._rule_for(request.parameters) if request.parameters else self.rule
         pictures = zip(unpack_layers(request), image_sizes(request), strict=True)
+        count, candidates = request[DETECTION_SCORES].shape
+        request.defer_if(count * min(candidates, rule.top_k) > _HEAVY_DETECTIONS)
         return [parse(layers, size, rule) for layers, size in pictures]
 
     def _rule_for(self, parameters: Mapping[str, object]) -> Rule:

@@ -23,9 +23,27 @@ from tritonpipe.vision.decode import EncodedImage, file_bytes, shrink
 from tritonpipe.vision.framing import Picture, Size
 
 _LARGE_PIXELS = 2**24
+_HEAVY_EFFORT = 20_000_000
+# Pillow takes tens of bytes for each row and column. libpng has the same limit by default.
+_LONGEST_SIDE = 1_000_000
 
 Job = Callable[[], list[Picture]]
 """Waits for one request's pictures."""
+
+
+class _Decoders:
+    """Threads that decode pictures, with no more than one large picture in memory."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self.large_picture = threading.Lock()
+
+    def start(self, decoders: Iterable[Callable[[], Picture]]) -> Job:
+        if self._pool is None:
+            pictures = [decode() for decode in decoders]
+            return lambda: pictures
+        futures = [self._pool.submit(decode) for decode in decoders]
+        return lambda: [future.result() for future in futures]
 
 
 class Preprocess(Stage[Job]):
@@ -35,8 +53,7 @@ class Preprocess(Stage[Job]):
         self._framing_json = json.dumps(vars(self._framing))
         # A rendered repository has one instance on any machine, so threads make up the number.
         threads = decoder_count(cores()) // context.instances
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
-        self._large_picture = threading.Lock()
+        self._ordinary, self._heavy = _Decoders(threads), _Decoders(threads)
         cv2.setNumThreads(1)
         Image.MAX_IMAGE_PIXELS = None  # Our own limit stands in for Pillow's.
         Image.init()  # Loads the readers now, rather than in the first request.
@@ -52,9 +69,9 @@ class Preprocess(Stage[Job]):
         if IMAGE in request:
             if stated:
                 raise InvalidInput(f"parameter {SOURCE_SIZE}: is for pixels, not for {IMAGE.name}")
-            return self._start(self._from_files(request[IMAGE]))
+            return self._from_files(request)
         pixels = request[PIXELS] if PIXELS in request else request[PIXELS_BGR][..., ::-1]
-        return self._start(self._from_pixels(pixels, Size(*stated) if stated else None))
+        return self._ordinary.start(self._from_pixels(pixels, Size(*stated) if stated else None))
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
         return [self._reply(job()) for job in jobs]
@@ -63,25 +80,24 @@ class Preprocess(Stage[Job]):
         framing = text_column([self._framing_json] * len(pictures))
         return pack_pictures(pictures) | {FRAMING.name: framing}
 
-    def _start(self, decoders: Iterable[Callable[[], Picture]]) -> Job:
-        if self._pool is None:
-            pictures = [decode() for decode in decoders]
-            return lambda: pictures
-        futures = [self._pool.submit(decode) for decode in decoders]
-        return lambda: [future.result() for future in futures]
-
-    def _from_files(self, files: Array) -> Iterable[Callable[[], Picture]]:
+    def _from_files(self, request: Request) -> Job:
         images = []
-        for item, data in enumerate(files[:, 0]):
+        for item, data in enumerate(request[IMAGE][:, 0]):
             with blame(f"{IMAGE.name}[{item}]"):
                 images.append(EncodedImage(file_bytes(data, self._settings.max_image_bytes)))
                 self._check_size(images[-1].stored)
         self._check_total(sum(image.stored.area for image in images))
+        request.defer_if(heavy := sum(image.effort for image in images) > _HEAVY_EFFORT)
+        decoders = self._heavy if heavy else self._ordinary
         # Taken off the list, so that each is freed once it has been shrunk.
-        return (partial(self._decode, item, images.pop(0)) for item in range(len(images)))
+        return decoders.start(
+            partial(self._decode, decoders, item, images.pop(0)) for item in range(len(images))
+        )
 
-    def _decode(self, item: int, image: EncodedImage) -> Picture:
-        one_at_a_time = self._large_picture if image.stored.area > _LARGE_PIXELS else nullcontext()
+    def _decode(self, decoders: _Decoders, item: int, image: EncodedImage) -> Picture:
+        one_at_a_time = (
+            decoders.large_picture if image.stored.area > _LARGE_PIXELS else nullcontext()
+        )
         with one_at_a_time, blame(f"{IMAGE.name}[{item}]"):
             return image.decode(self._framing)
 
@@ -107,6 +123,8 @@ class Preprocess(Stage[Job]):
             raise InvalidInput(f"the image is empty: {size} pixels")
         if size.area > limit:
             raise InvalidInput(f"the image has {size} pixels; the limit is {limit} in all")
+        if max(size) > _LONGEST_SIDE:
+            raise InvalidInput(f"the image has {size} pixels; the limit is {_LONGEST_SIDE} a side")
 
     def _check_total(self, pixels: int) -> None:
         limit = self._settings.max_request_pixels

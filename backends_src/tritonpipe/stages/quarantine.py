@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ class Quarantine:
     def execute(self, requests: Sequence[Request]) -> list[Reply | TritonpipeError]:
         if time.monotonic() > self._watch_until:
             return execute(self._stage, requests, self._outputs)
+        # A request must run here, under its fingerprint, to be blamed for a crash.
+        requests = [replace(request, may_defer=False) for request in requests]
         fingerprints = list(map(_fingerprint, requests))
         results: dict[int, Reply | TritonpipeError] = {}
         alone, together = [], []

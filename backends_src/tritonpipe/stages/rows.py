@@ -38,9 +38,12 @@ def item_column(values: Sequence[Any], tensor: t.Tensor) -> Array:
     return np.array(values, t.numpy_type(tensor.datatype))[:, None]
 
 
+def total_bytes(columns: Iterable[Array]) -> int:
+    return sum(sum(map(len, c.flat)) if c.dtype == object else c.nbytes for c in columns)
+
+
 def check_total_bytes(columns: Iterable[Array], limit: int) -> None:
-    total = sum(sum(map(len, c.flat)) if c.dtype == object else c.nbytes for c in columns)
-    if total > limit:
+    if (total := total_bytes(columns)) > limit:
         raise InvalidInput(f"the request holds {total} bytes; the limit is {limit}")
 
 

@@ -40,6 +40,10 @@ class Context:
         return max(1, cores() // self.instances)
 
 
+class Deferred(TritonpipeError):
+    """A request is heavy, and is to be answered again from the start, in the background."""
+
+
 @dataclass(frozen=True)
 class Request:
     inputs: Mapping[str, Array]
@@ -47,6 +51,16 @@ class Request:
     parameters: Mapping[str, object] = field(default_factory=dict)
     outputs: Collection[str] | None = None
     """The names that it asks for; None for all."""
+    may_defer: bool = False
+    """Whether other requests wait for this one, and it can be moved out of their way."""
+
+    def defer_if(self, heavy: bool) -> None:
+        """Call it from `prepare`, before work that could take over about half a second.
+
+        A stage that calls it must be able to work on two threads at once.
+        """
+        if heavy and self.may_defer:
+            raise Deferred
 
     def asks_for(self, tensor: Tensor) -> bool:
         if tensor == FRAMING:

@@ -8,10 +8,12 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.settings import TokenizerSettings
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.models.texts import describe_text_model
-from tritonpipe.stages.rows import check_total_bytes, padded
+from tritonpipe.stages.rows import check_total_bytes, padded, total_bytes
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.tasks.text import text_task
 from tritonpipe.text.tokenizing import Tokens
+
+_HEAVY_BYTES = 2**18
 
 
 class Tokenizer(SimpleStage):
@@ -26,6 +28,7 @@ class Tokenizer(SimpleStage):
     def answer(self, request: Request) -> Reply:
         options = self._task.read_options(request.parameters)
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
+        request.defer_if(total_bytes(request.inputs.values()) > _HEAVY_BYTES)
         texts = self._decoded(request, t.TEXT)
         pairs = self._decoded(request, t.TEXT_PAIR) if t.TEXT_PAIR in request else [""] * len(texts)
         if any(pairs) and not self._task.takes_pairs:
