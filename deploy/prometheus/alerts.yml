@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer"
 
-      # A stage counts each request that it answers once: as ok, invalid or error.
+      # A stage counts each request that it answers once: as ok, invalid, timeout or error.
       - record: stage:tritonpipe_requests:rate5m
         expr: sum by (pipeline, stage, outcome) (rate(tritonpipe_requests_total[5m]))
 

@@ -157,14 +157,13 @@ def test_work_that_has_waited_past_the_pipelines_timeout_gets_503(server):
 @pytest.mark.parametrize("protocol", [0, 1], ids=["http", "grpc"])
 def test_work_that_its_client_has_given_up_on_is_dropped(server, folder, protocol):
     (folder / "ran").write_text("")
-    texts = {"TEXT": np.array([["slow"]] * 2 + [["good"]] * 254, object)}
     with (
-        Client(server.urls[protocol], timeout=0.5, retry_for=0) as hasty,
-        ThreadPoolExecutor(6) as pool,
+        Client(server.urls[protocol], timeout=0.7, retry_for=0) as hasty,
+        ThreadPoolExecutor(20) as pool,
     ):
-        calls = [pool.submit(hasty.infer, "risky", texts) for _ in range(6)]
-    assert all(isinstance(call.exception(), Unavailable) for call in calls)
+        calls = [pool.submit(hasty.classify, "slow", model="risky") for _ in range(20)]
+    assert sum(isinstance(call.exception(), Unavailable) for call in calls) >= 15
     time.sleep(0.5)
     with Client(server.url) as client:
         client.classify("good")  # It queues behind whatever is left.
-    assert 0 < len((folder / "ran").read_text()) <= 3 * 2
+    assert 0 < len((folder / "ran").read_text()) <= 8

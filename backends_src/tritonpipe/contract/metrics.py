@@ -11,7 +11,7 @@ from tritonpipe.contract.settings import AUTO
 REQUESTS = "tritonpipe_requests_total"
 NETWORK_INSTANCES = "tritonpipe_network_instances"
 
-Outcome = Literal["ok", "invalid", "error"]
+Outcome = Literal["ok", "invalid", "timeout", "error"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 ENSEMBLE_REASON = "OTHER"

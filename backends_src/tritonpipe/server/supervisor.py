@@ -23,6 +23,8 @@ from tritonpipe.server.stub_processes import Stub
 
 # A crash loop is `MAX_FAILURES` failures of Triton, with no run this long between them.
 _STEADY_SECONDS = 60
+# Triton never frees a stage that died on a request: 36 threads, and its shared memory.
+_MAX_STAGE_RESTARTS = 200
 
 
 class Triton:
@@ -121,15 +123,18 @@ class Triton:
         return fault.message if fault else None
 
     def _supervise(self) -> None:
-        failures, ready_since = 0, time.monotonic()
+        failures, stage_restarts, ready_since = 0, 0, time.monotonic()
         try:
             while not self._stopping.wait(0.1):
-                if (fault := self._health.fault() or self._load_fault()) and fault.stub:
+                if (fault := self._health.fault() or self._load_fault()) is None:
+                    continue
+                if fault.stub and stage_restarts < _MAX_STAGE_RESTARTS:
                     self._restart_stage(fault, fault.stub)
-                elif fault:
+                    stage_restarts += 1
+                else:
                     steady = time.monotonic() - ready_since > _STEADY_SECONDS
                     failures = self._restart_triton(fault, 0 if steady else failures)
-                    ready_since = time.monotonic()
+                    stage_restarts, ready_since = 0, time.monotonic()
         except ServerError as error:
             self._failure = error
         except Exception as error:

@@ -44,7 +44,7 @@ class Arguments:
             from tritonpipe.stages.step_pictures import Pictures
 
             pictures = Pictures(request, self._settings)
-        for item in range(max(map(len, request.inputs.values()), default=0)):
+        for item in range(request.items):
             values = []
             for name, kind in zip(self._settings.inputs, self._kinds, strict=True):
                 with blame(f"{name}[{item}]"):

@@ -24,12 +24,13 @@ from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, Level, LogEntry
 from tritonpipe.contract.metrics import StageLabels
 from tritonpipe.contract.tensors import Tensor
-from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError
+from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError, Unavailable
 from tritonpipe.stages.background import Background
 from tritonpipe.stages.metrics import Increment, StageMetrics
 from tritonpipe.stages.quarantine import Quarantine
 from tritonpipe.stages.request_log import RequestLog, outcome_of
 from tritonpipe.stages.stage import Context, Deferred, Reply, Request, Stage, execute
+from tritonpipe.stages.timeouts import Timeouts
 
 log = logging.getLogger("tritonpipe")
 
@@ -48,16 +49,18 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
                 self._stage = stage_class(self._context)
             except TritonpipeError as error:
                 raise triton.TritonModelException(str(error)) from None
-            self._quarantine = Quarantine(self._name, self._stage, self._context.outputs)
+            quarantine = Quarantine(self._name, self._stage, self._context.outputs)
+            self._timeouts = Timeouts(quarantine.execute, batched=self._stage.batches_requests)
+            self._queue_timeout = _queue_timeout(args)
             self._background = Background()
             self._reporter = _Reporter(labels, self._stage)
 
         def execute(self, requests: list[Any]) -> list[Any]:
             began = time.perf_counter()
             with at_work():
-                unpacked = [_request(request) for request in requests]
+                unpacked = [_request(request, self._queue_timeout) for request in requests]
                 readable = [request for request in unpacked if isinstance(request, Request)]
-                replies = iter(self._quarantine.execute(readable))
+                replies = iter(self._timeouts.execute(readable))
                 results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
                 self._reporter.report(requests, results, began)
                 if any(isinstance(result, ModelError) for result in results):
@@ -161,7 +164,15 @@ def _exit_if_cuda_is_lost(model: str) -> None:
             os._exit(1)
 
 
-def _request(request: Any) -> Request | InvalidInput:
+def _queue_timeout(args: dict[str, str]) -> float:
+    """The seconds after which the model's queue drops a request."""
+    batching = json.loads(args["model_config"]).get("dynamic_batching", {})
+    policy = batching.get("default_queue_policy", {})
+    rejects = policy.get("timeout_action", "REJECT") == "REJECT"
+    return (rejects and int(policy.get("default_timeout_microseconds", 0)) / 1e6) or math.inf
+
+
+def _request(request: Any, queue_timeout: float) -> Request | InvalidInput:
     try:
         parameters = json.loads(request.parameters())
     except ValueError:  # Triton passes on whatever bytes it was sent.
@@ -170,7 +181,10 @@ def _request(request: Any) -> Request | InvalidInput:
         if isinstance(value, float) and not math.isfinite(value):
             return InvalidInput(f"parameter {name[:80]}: expected a finite number, got {value}")
     inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-    return Request(inputs, parameters, request.requested_output_names(), may_defer=True)
+    timeout = min(queue_timeout, request.timeout() / 1e6 or math.inf)
+    return Request(
+        inputs, parameters, request.requested_output_names(), may_defer=True, timeout=timeout
+    )
 
 
 def _request_id(request: Any) -> str:
@@ -184,7 +198,9 @@ def _response(model: str, result: Reply | TritonpipeError) -> Any:
     if isinstance(result, InvalidInput):
         error = triton.TritonError(_encodable(str(result)), triton.TritonError.INVALID_ARG)
     elif isinstance(result, TritonpipeError):
-        error = triton.TritonError(_encodable(f"{model}: {result}"), triton.TritonError.INTERNAL)
+        code = "UNAVAILABLE" if isinstance(result, Unavailable) else "INTERNAL"
+        message = _encodable(f"{model}: {result}")
+        error = triton.TritonError(message, getattr(triton.TritonError, code))
     else:
         tensors = [triton.Tensor(name, np.ascontiguousarray(v)) for name, v in result.items()]
         return triton.InferenceResponse(tensors)

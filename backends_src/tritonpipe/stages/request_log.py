@@ -6,15 +6,17 @@ from functools import partial
 
 from tritonpipe.contract.logs import Level, LogEntry, RateLimit
 from tritonpipe.contract.metrics import Outcome, StageLabels
-from tritonpipe.errors import InvalidInput, TritonpipeError
+from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable
 from tritonpipe.stages.redaction import safe_cause, safe_traceback
 from tritonpipe.stages.stage import Reply
 
-_LEVELS: dict[Outcome, Level] = {"invalid": "warning", "error": "error"}
+_LEVELS: dict[Outcome, Level] = {"invalid": "warning", "timeout": "warning", "error": "error"}
 _MAX_ID_CHARACTERS = 128
 
 
 def outcome_of(result: Reply | TritonpipeError) -> Outcome:
+    if isinstance(result, Unavailable):
+        return "timeout"
     if isinstance(result, TritonpipeError):
         return "invalid" if isinstance(result, InvalidInput) else "error"
     return "ok"

@@ -1,5 +1,6 @@
 """What a stage is, and how a batch of requests goes through one with each standing alone."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -53,6 +54,12 @@ class Request:
     """The names that it asks for; None for all."""
     may_defer: bool = False
     """Whether other requests wait for this one, and it can be moved out of their way."""
+    timeout: float = math.inf
+    """The seconds that it may wait at this stage."""
+
+    @property
+    def items(self) -> int:
+        return max(map(len, self.inputs.values()), default=0)
 
     def defer_if(self, heavy: bool) -> None:
         """Call it from `prepare`, before work that could take over about half a second.
