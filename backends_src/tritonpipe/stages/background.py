@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from tritonpipe.stages.redaction import safe_traceback
+
 # Triton's queue no longer counts these, so they need a bound of their own.
 _BACKLOG = 16
 
@@ -29,8 +31,8 @@ class Background:
     def _run(self, holder: list[Callable[[], None]]) -> None:
         try:
             holder.pop()()  # Popped, so that its request is freed before the heap is trimmed.
-        except Exception:
-            log.exception("a heavy request could not be answered")
+        except Exception as error:
+            log.error("a heavy request could not be answered\n%s", safe_traceback(error))
         finally:
             self._room.release()
         with suppress(OSError, AttributeError):  # Only glibc has it.
