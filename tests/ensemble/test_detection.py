@@ -36,6 +36,7 @@ def test_every_box_is_that_of_transformers(triton, reference, photos, index):
     assert_detections(found, reference(rgb(photos[index])), pixels=0.1, score=1e-3)
 
 
+@pytest.mark.slow
 def test_a_picture_larger_than_the_network_needs_gives_the_same_objects(triton, reference):
     large = np.asarray(Image.open(COFFEE).resize((2100, 1400)))
     result = triton.infer("objects_pixels", {"PIXELS": large[None]}, score_threshold=0.9)

@@ -5,8 +5,8 @@ import torch
 
 from tritonpipe.selfcheck.specimens import SPECIMENS
 
-# The quick tier has ssdlite and the other two YOLO files in their place.
-SLOW = ("ssd300", "yolo-onnx")
+# The quick tier has the .tflite SSD and the .pt2 YOLO in their place.
+SLOW = ("ssd300", "ssdlite", "yolo-onnx", "yolo-torchscript")
 NAMES = [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in SPECIMENS]
 
 

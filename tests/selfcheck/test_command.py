@@ -22,7 +22,7 @@ def passes(*options, only=()):
 @pytest.mark.server
 @pytest.mark.parametrize(
     "only",
-    [("ssd-tflite", "distilbert"), pytest.param(("detr",), marks=pytest.mark.slow)],
+    [("distilbert",), pytest.param(("ssd-tflite", "detr"), marks=pytest.mark.slow)],
     ids="+".join,
 )
 def test_detectors_and_text_models_pass_at_a_small_size(monkeypatch, tmp_path, only):

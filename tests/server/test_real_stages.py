@@ -66,6 +66,7 @@ def test_an_edit_of_the_spec_reloads_only_its_stage_and_a_broken_one_changes_not
     assert all(after[name] == before[name] for name in ("objects_preprocess", "objects_detector"))
 
 
+@pytest.mark.slow
 def test_an_edit_of_a_file_that_the_spec_names_is_loaded(server, folder):
     path = folder / "labels.txt"
     with under_load(server.urls, labels, 2, retry_for=0) as load:

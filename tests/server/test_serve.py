@@ -108,6 +108,7 @@ def test_a_client_command_starts_a_private_server_with_just_what_it_needs():
     assert "objects" not in done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_prints_results_and_writes_a_picture(tmp_path):
     done = tritonpipe("demo", cwd=tmp_path)
     assert done.returncode == 0
@@ -132,6 +133,7 @@ def test_docker_with_no_engine_says_so_in_one_line(tmp_path):
     assert (done.returncode, "Docker" in line) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_console_comes_and_goes_with_the_server(tmp_path):
     with Server("--repo", model(tmp_path, "a"), "--console", "--console-port=0") as server:
         page = server.wait_for(r"console is at (\S+)")[1]

@@ -151,6 +151,7 @@ def test_sigterm_finishes_the_requests_in_flight_in_an_ensemble(tmp_path, protoc
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_sigkill_leaves_no_triton_and_the_next_start_clears_only_its_files(tmp_path):
     model(tmp_path, "a")
     with Server("--repo", tmp_path) as neighbour:

@@ -169,6 +169,7 @@ def test_a_slow_reader_slows_the_intake_and_a_closed_pipe_ends_it_quietly(text_s
 
 
 @pytest.mark.server
+@pytest.mark.slow
 def test_when_the_server_goes_away_every_request_is_answered_and_the_status_is_1(tmp_path):
     spec = tmp_path / "pipelines.yaml"
     spec.write_text(

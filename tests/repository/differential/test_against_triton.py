@@ -51,6 +51,7 @@ def test_what_triton_refuses_is_reported_at_its_line(name, triton, tmp_path):
 
 @pytest.mark.parametrize("name", BAD_WARM_UPS)
 @pytest.mark.server
+@pytest.mark.slow
 def test_a_warm_up_that_stops_a_load_is_reported_at_its_line(name, tmp_path, tmp_path_factory):
     """Now and then Triton 2.51 crashes as it refuses one, so each gets a server of its own."""
     assert_reported(REFUSED[name], tmp_path)
