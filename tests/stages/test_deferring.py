@@ -53,10 +53,18 @@ def test_a_huge_top_k_is_deferred_only_with_many_candidates(stages):
     assert not defers(stages[1], **layers(3000))
 
 
-def test_many_bytes_of_text_are_deferred(tmp_path):
+def test_many_bytes_of_text_and_many_long_texts_are_deferred(tmp_path):
     save_text_model(tmp_path / "tiny")
     spec = tmp_path / "pipelines.yaml"
     spec.write_text("pipelines: {it: {task: text-classification, model: tiny}}")
     tokenizer = load_stage("it_tokenizer", spec)
     assert defers(tokenizer, TEXT=column("a" * 2**20))
     assert not defers(tokenizer, TEXT=column(*["a good film " * 20] * 256))
+
+    def tokens(texts, length):
+        ones = np.ones((texts, length), np.int64)
+        return {"token_ids": ones, "attention_mask": ones}
+
+    classifier = load_stage("it_classifier", spec)
+    assert defers(classifier, **tokens(8, 512))
+    assert not defers(classifier, **tokens(256, 30))

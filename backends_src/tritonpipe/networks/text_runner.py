@@ -29,6 +29,8 @@ _PACKED_CPU = Budget(texts=64, tokens=2048, padding=1024)
 _CUDA = Budget(texts=256, tokens=16384, padding=4096)
 _GRAPH_LENGTHS = (16, 32, 64, 128, 256, 512)
 _LEAST_TOKENS_PER_WORKER = 80
+# A request is heavy if its texts of over `_LONG_TEXT` tokens have over `_HEAVY_TOKENS` in all.
+_LONG_TEXT, _HEAVY_TOKENS = 256, 2048
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,17 @@ class TextRunner:
             with torch.inference_mode():
                 self._body, self.graph_count = engine.capture(network.body, self._examples())
         splits = packs and not engine.static_shapes and self.runtime.threads > 1
+        # A pool each, so that other requests never queue behind a heavy one.
         self._pool = ThreadPool() if splits else None
+        self._heavy_pool = ThreadPool() if splits else None
+
+    def is_heavy(self, rows: Sequence[TokenRow]) -> bool:
+        """Whether these take long, and may run on another thread beside other requests.
+
+        Only our own pass on a CPU is known to keep no state between calls.
+        """
+        tokens = sum(len(row.ids) for row in rows if len(row.ids) > _LONG_TEXT)
+        return tokens > _HEAVY_TOKENS and self._network.is_bert and not self.runtime.cuda
 
     def _examples(self) -> Iterator[Example]:
         """An input for every length that serving can ask for, the longest first."""
@@ -81,8 +93,9 @@ class TextRunner:
                 logits = self._network.head(states).cpu().numpy()
                 results.update(zip((share[index] for index in indices), logits, strict=True))
 
-        if self._pool and (shares := self._shares(rows, self._pool.count)):
-            self._pool.map(run, shares)
+        pool = self._heavy_pool if self.is_heavy(rows) else self._pool
+        if pool and (shares := self._shares(rows, pool.count)):
+            pool.map(run, shares)
         else:
             run(range(len(rows)))
         return [results[index] for index in range(len(rows))]
@@ -128,13 +141,13 @@ class TextRunner:
 
     def _states(self, rows: list[TokenRow]) -> Tensor:
         length = self._padded(max(len(row.ids) for row in rows))
-        pworkers = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
-        pworkers[0] = self._network.pad_id or 0
+        planes = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
+        planes[0] = self._network.pad_id or 0
         for index, row in enumerate(rows):
             for plane, values in enumerate((row.ids, row.mask, row.types, row.positions)):
                 if values is not None:
-                    pworkers[plane, index, : len(values)] = values
-        return self._body(*torch.from_numpy(pworkers).to(self.runtime.device))["states"]
+                    planes[plane, index, : len(values)] = values
+        return self._body(*torch.from_numpy(planes).to(self.runtime.device))["states"]
 
 
 def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.device) -> TextRunner:

@@ -22,7 +22,9 @@ class Classifier(Stage[list[TokenRow]]):
         self.network = self._runner.runtime.labels(settings, context.models_root)
 
     def prepare(self, request: Request) -> list[TokenRow]:
-        return token_rows(request.inputs, self._runner.limits)
+        rows = token_rows(request.inputs, self._runner.limits)
+        request.defer_if(self._runner.is_heavy(rows))
+        return rows
 
     def run(self, jobs: Sequence[list[TokenRow]]) -> list[Reply]:
         logits = np.array(self._runner.logits([row for job in jobs for row in job]))
