@@ -25,14 +25,14 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
 from tritonpipe.tasks.detection import pixels_model
-from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, KINDS, PipelineKind
+from tritonpipe.tasks.task import KINDS, PipelineKind
 
 Value = TypeVar("Value")
 Inputs = dict[str, Array]
 Parameters = Mapping[str, object]
 
-ITEMS_IN_FLIGHT = {DETECTOR: 8, CLASSIFIER: 32}
-_BATCH_SIZES = {DETECTOR: 4, CLASSIFIER: 16}
+ITEMS_IN_FLIGHT = {kind: 8 if kind.input == t.IMAGE else 32 for kind in KINDS}
+_BATCH_SIZES = {t.IMAGE: 4, t.TEXT: 16}
 _LEAST_IN_FLIGHT = 4
 
 
@@ -98,7 +98,7 @@ class ClientCore:
         ]
         ragged = any(int(size) == -1 for output in added for size in output["shape"][1:])
         # An iterator may be slow to give its next item, which would hold back the ones before.
-        size = batch_size or (_BATCH_SIZES[kind] if isinstance(items, Sized) else 1)
+        size = batch_size or (_BATCH_SIZES[kind.input] if isinstance(items, Sized) else 1)
         size = 1 if ragged else min(size, (await self._describe(model)).max_items)
         return RunPlan(
             kind, size, in_flight or max(_LEAST_IN_FLIGHT, ITEMS_IN_FLIGHT[kind] // size)
@@ -135,7 +135,7 @@ class ClientCore:
         return sorted({entry["name"] for entry in await self.transport.statistics()})
 
     async def _inputs(self, kind: PipelineKind, item: Any) -> Inputs:
-        if kind is CLASSIFIER:
+        if kind.input == t.TEXT:
             return text_inputs(item)
         if isinstance(item, str | os.PathLike):
             return await self._waiting.call(partial(image_inputs, item))

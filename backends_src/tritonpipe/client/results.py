@@ -32,11 +32,14 @@ class ServedPipeline:
         if kind.output.name not in reply:
             raise ServerError(f"{model} gives no {kind.output.name}; it is no {kind.noun} pipeline")
         task = self.task if self.task and self.task.kind is kind else None
+        own = own_outputs(kind)
         try:
-            results = [kind.read(text, task) for text in reply[kind.output.name][:, 0]]
+            results = [
+                kind.result({name: reply[name][item] for name in own & reply.keys()}, task)
+                for item in range(len(reply[kind.output.name]))
+            ]
         except MALFORMED as error:
             raise ServerError(f"{model}: {kind.output.name}: {error}") from None
-        own = own_outputs(kind)
         added = {name: array for name, array in reply.items() if name not in own}
         return [
             result.attach(
@@ -48,7 +51,7 @@ class ServedPipeline:
 
 def own_outputs(kind: PipelineKind) -> set[str]:
     """The outputs that such a pipeline has without custom steps."""
-    return {tensor.name for task in kind.tasks for tensor in task.outputs}
+    return {tensor.name for task in kind.tasks for tensor in task.outputs} | {kind.output.name}
 
 
 def _plain(row: Array, listed: bool) -> Any:

@@ -74,6 +74,12 @@ RESULT = Tensor("RESULT", "BYTES", (1,))
 CLASSIFICATION_RESULTS = (LABEL, SCORE, RESULT)
 
 SHARED = tuple(value for value in list(vars().values()) if isinstance(value, Tensor))
+"""No custom step may give these names to outputs of its own."""
+
+# These are reserved only by the tasks that list them in `own_tensors`, since custom steps of other
+# tasks already use the names.
+CLASS_ID = Tensor("CLASS_ID", "INT32", (1,))
+EMBEDDING = Tensor("EMBEDDING", "FP32", (-1,))
 
 
 @cache

@@ -12,9 +12,8 @@ from tritonpipe.errors import ConfigError, InvalidInput, blame
 from tritonpipe.stages.rows import check_total_bytes
 from tritonpipe.stages.stage import Request
 from tritonpipe.tasks import TASKS
-from tritonpipe.tasks.task import KINDS, MALFORMED
+from tritonpipe.tasks.task import MALFORMED, json_outputs
 
-_RESULTS = {kind.output.name: kind for kind in KINDS}
 _PADDED = (t.BOXES.name, t.SCORES.name, t.CLASS_IDS.name)
 
 
@@ -25,6 +24,7 @@ class Arguments:
         """`kinds` are the function's annotations, one for each of the settings' inputs."""
         self._settings, self._kinds = settings, kinds
         self._task = TASKS.get(settings.task or "")
+        self._results = json_outputs(self._task)
         self._tensors = {tensor.name: tensor for tensor in declared}
         for name, kind in zip(settings.inputs, kinds, strict=True):
             if (tensor := self._tensors.get(name)) is None:
@@ -76,8 +76,8 @@ class Arguments:
             return data
         try:
             text = data.decode()
-            is_result = name in _RESULTS and kind is not str
-            return _RESULTS[name].read(text, self._task) if is_result else text
+            is_result = name in self._results and kind is not str
+            return self._results[name].read(text, self._task) if is_result else text
         except UnicodeDecodeError as error:
             raise InvalidInput(f"invalid UTF-8 at byte {error.start}") from None
         except MALFORMED:

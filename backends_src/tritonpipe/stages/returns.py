@@ -15,7 +15,7 @@ from tritonpipe.errors import ConfigError, ModelError
 from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Reply, Request
 from tritonpipe.tasks import TASKS
-from tritonpipe.tasks.task import KINDS, MALFORMED, Task
+from tritonpipe.tasks.task import MALFORMED, Task, json_outputs
 
 _FILLS = {t.CLASS_IDS.name: -1}
 
@@ -116,10 +116,10 @@ def _encoded(value: Any) -> bytes:
 
 
 def _typed_forms(rows: Reply, task: type[Task] | None) -> dict[t.Tensor, Any]:
-    for kind in KINDS:
-        if kind.output.name in rows:
+    for name, kind in json_outputs(task).items():
+        if name in rows:
             try:
-                result = kind.read(rows[kind.output.name][0], task)
+                result = kind.read(rows[name][0], task)
                 owner = task if task and type(result) is task.result else None
                 owner = owner or next(its for its in kind.tasks if type(result) is its.result)
                 return owner.typed_forms(result)

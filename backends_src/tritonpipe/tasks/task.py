@@ -19,21 +19,30 @@ MALFORMED = (ValueError, LookupError, TypeError)
 
 @dataclass(frozen=True)
 class PipelineKind:
-    """The tasks that are called alike: with one input, for JSON in one output."""
+    """The tasks that are called alike: with one input, for a result in one output."""
 
     noun: str
     usual: str
     """The pipeline that a caller gets who names none, if there are several of this kind."""
     input: t.Tensor
     output: t.Tensor
+    """The result as JSON, or else the numbers that `Task.from_tensors` reads."""
+
+    @property
+    def gives_json(self) -> bool:
+        return self.output.datatype == "BYTES"
+
+    @property
+    def a_pipeline(self) -> str:
+        """For messages: "a text pipeline"."""
+        return f"{'an' if self.noun[0] in 'aeiou' else 'a'} {self.noun} pipeline"
 
     def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
-        return inputs - {t.TEXT_PAIR.name} == {self.input.name} and self.output.name in outputs
+        return kind_of(inputs, outputs) is self
 
     def fits(self, metadata: Mapping[str, Any]) -> bool:
         """Whether a served model, by its KServe metadata, is of this kind."""
-        inputs, outputs = ({e["name"] for e in metadata.get(k, ())} for k in ("inputs", "outputs"))
-        return self.met_by(inputs, outputs)
+        return self.met_by(*tensor_names(metadata))
 
     def default_among(self, fitting: Sequence[str]) -> str | None:
         """The only one, or else the one with the usual name."""
@@ -44,6 +53,12 @@ class PipelineKind:
     @property
     def tasks(self) -> "list[type[Task]]":
         return [task for task in TASKS.values() if task.kind is self]
+
+    def result(self, rows: Mapping[str, t.Array], task: "type[Task] | None") -> Any:
+        """One item's result, from its row of each of the pipeline's outputs."""
+        if self.gives_json:
+            return self.read(rows[self.output.name][0], task)
+        return (task or self.tasks[0]).from_tensors(rows)
 
     def read(self, text: str | bytes, task: "type[Task] | None") -> Any:
         """The JSON of `output`, as the result type of the pipeline's `task`.
@@ -57,20 +72,41 @@ class PipelineKind:
         for other in self.tasks:
             with suppress(*MALFORMED):
                 return other.result.from_json(text)
-        raise ValueError(f"expected the JSON that a {self.noun} pipeline gives")
+        raise ValueError(f"expected the JSON that {self.a_pipeline} gives")
 
 
 DETECTOR = PipelineKind("detection", "objects", t.IMAGE, t.DETECTIONS)
 CLASSIFIER = PipelineKind("text", "sentiment", t.TEXT, t.RESULT)
-KINDS = (DETECTOR, CLASSIFIER)
+IMAGE_CLASSIFIER = PipelineKind("image classification", "kinds", t.IMAGE, t.RESULT)
+IMAGE_EMBEDDER = PipelineKind("image embedding", "features", t.IMAGE, t.EMBEDDING)
+KINDS = (DETECTOR, CLASSIFIER, IMAGE_CLASSIFIER, IMAGE_EMBEDDER)
+"""The first that fits counts: a detector whose custom step adds an EMBEDDING is a detector."""
+
+
+def kind_of(inputs: set[str], outputs: set[str]) -> PipelineKind | None:
+    """The kind of a model that has tensors of these names."""
+    given = inputs - {t.TEXT_PAIR.name}
+    return next((k for k in KINDS if given == {k.input.name} and k.output.name in outputs), None)
+
+
+def tensor_names(metadata: Mapping[str, Any]) -> tuple[set[str], set[str]]:
+    """Those of a served model's inputs and of its outputs, from its KServe metadata."""
+    inputs, outputs = ({e["name"] for e in metadata.get(k, ())} for k in ("inputs", "outputs"))
+    return inputs, outputs
+
+
+def json_outputs(task: "type[Task] | None") -> dict[str, PipelineKind]:
+    """By name, the outputs that hold a result as JSON. Release 0.1 states no task."""
+    kinds = [task.kind] if task else [DETECTOR, CLASSIFIER]
+    return {kind.output.name: kind for kind in kinds if kind.gives_json}
 
 
 class Task:
     kind: ClassVar[PipelineKind]
     outputs: ClassVar[Sequence[t.Tensor]]
-    """The pipeline's outputs: its JSON, and any typed forms of that."""
+    """The pipeline's outputs: its JSON and any typed forms of that, or else only numbers."""
     own_tensors: ClassVar[Sequence[t.Tensor]] = ()
-    """The tensors that its stages use, beside those in `contract.tensors`."""
+    """The tensors that its stages use, beside those in `contract.tensors.SHARED`."""
     options: ClassVar[type[Options]]
     """Its request parameters."""
     result: ClassVar[type[Result]]
@@ -82,6 +118,11 @@ class Task:
             if meant := _misspelt(name, cls.options):
                 raise InvalidInput(f'unknown parameter {quoted(name)}; did you mean "{meant}"?')
         return cls.options.read(parameters)
+
+    @classmethod
+    def from_tensors(cls, rows: Mapping[str, t.Array]) -> Result:
+        """For a task that gives no JSON: one item's result, from its row of each output."""
+        raise NotImplementedError
 
     @staticmethod
     def typed_forms(result: Any) -> dict[t.Tensor, Any]:
