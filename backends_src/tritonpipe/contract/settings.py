@@ -31,6 +31,10 @@ DEFAULT_TEXT_TASK = "text-classification"
 
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
+Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
+"""Pillow's filters, in the order of its numbers for them."""
+Activation = Literal["softmax", "sigmoid", "none"]
+Pooling = Literal["pooler", "cls", "mean"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 EngineName = Literal["auto", "torch"]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
@@ -138,7 +142,7 @@ class Limits(Settings):
     """The most bytes in all the items of one request."""
 
 
-class PreprocessSettings(Limits, DetectorModel):
+class PictureLimits(Limits):
     max_image_bytes: Count = 64 * MIB
     """The most bytes in one encoded image."""
     max_image_pixels: Count = 128_000_000
@@ -147,9 +151,11 @@ class PreprocessSettings(Limits, DetectorModel):
     """The most pixels in all the images of one request."""
 
 
-class DetectorNetwork(Compute, LabelledModel):
-    weights: Text | None = None
-    """A state-dict file for a torchvision model, in place of its published weights."""
+class PreprocessSettings(PictureLimits, DetectorModel):
+    pass
+
+
+class PixelValues(Settings):
     pixel_range: PixelRange | None = None
     """The range of the pixels before mean and std, which then default to 0 and 1."""
     mean: Mean | None = None
@@ -158,6 +164,11 @@ class DetectorNetwork(Compute, LabelledModel):
     """Divides the pixels, per channel of the network's input."""
     channels: Channels | None = None
     """The channel order that the network expects."""
+
+
+class DetectorNetwork(PixelValues, Compute, LabelledModel):
+    weights: Text | None = None
+    """A state-dict file for a torchvision model, in place of its published weights."""
     max_candidates: Count | None = None
     """The most (box, class) pairs that the head passes on to NMS."""
 
@@ -189,6 +200,46 @@ class Timeout(Settings):
 
 class ParserSettings(Timeout, DetectorModel):
     parser: FunctionName
+
+
+class ImageModel(ModelSettings):
+    """What decides the input of an image classifier or embedder."""
+
+    input_size: Sides | None = None
+    """The network's input: one side, or [height, width]."""
+    resize: Annotated[Literal["center-crop", "stretch"], AnyCase] | None = None
+    """center-crop keeps a picture's proportions and takes its middle; stretch does not."""
+    crop_pct: Annotated[Number, Field(ge=0.25, le=2)] | None = None
+    """A picture is resized to input_size / crop_pct, and then cropped to input_size."""
+    resample: Annotated[Resample, AnyCase] | None = None
+    """The filter that resizes it."""
+
+
+class ImageCropSettings(PictureLimits, ImageModel):
+    task: Annotated[str, AnyCase]
+    """That of its pipeline, which decides the parameters that a request may have."""
+
+
+class ImageNetwork(PixelValues, Compute, ImageModel):
+    output: Text | None = None
+    """The output to read, of an exported file that has several."""
+
+
+class ImageLabelSettings(ImageModel):
+    labels: Text | None = None
+    """A label file, or imagenet for ImageNet's 1000 classes."""
+
+
+class ImageClassifierSettings(ImageNetwork):
+    activation: Annotated[Activation, AnyCase] | None = None
+    """What turns the network's output into scores; none if it gives probabilities itself."""
+
+
+class ImageEmbedderSettings(ImageNetwork):
+    pooling: Annotated[Pooling, AnyCase] | None = None
+    """The model's own pooler, the class token, or the mean of the last layer."""
+    normalize: bool = False
+    """Whether to scale each embedding to length 1."""
 
 
 class TextModel(ModelSettings):
@@ -231,6 +282,10 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "parser": ParserSettings,
     "postprocess": PostprocessSettings,
     "fastdeploy": PostprocessSettings,
+    "image_crop": ImageCropSettings,
+    "image_classifier": ImageClassifierSettings,
+    "image_labels": ImageLabelSettings,
+    "image_embedder": ImageEmbedderSettings,
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,
     "token_classifier": ClassifierSettings,
