@@ -86,12 +86,12 @@ class Health:
         with self._lock:
             known = self._ignored | {stage.stub.pid for stage in self._stages}
             found = [stub for stub in find_stubs(self._run.process.pid) if stub.pid not in known]
-            # A request can kill a stage before its load has returned. A dead process has no
-            # name, so it keeps the one that it was last seen with.
-            seen = self._seen_loading
-            self._seen_loading = {
-                stub.pid: seen.get(stub.pid, stub) if stub.model == UNNAMED else stub
-                for stub in found
+            # A request can kill a stage before its load has returned. A process loses its name
+            # as it starts to exit, so it keeps the one that it was first seen with.
+            self._seen_loading = {stub.pid: stub for stub in found} | {
+                pid: stub
+                for pid, stub in self._seen_loading.items()
+                if pid not in known and self._state(stub)
             }
             return list(self._seen_loading.values())
 
@@ -170,7 +170,7 @@ class Health:
         with self._lock:
             for stage in self._stages:
                 # Newer releases of Triton reap a dead stage, so it may be gone altogether.
-                if (state := self._state(stage)) and not state.dead:
+                if (state := self._state(stage.stub)) and not state.dead:
                     continue
                 if stage.retiring:
                     self._run.remove_files(stage.stub)
@@ -228,13 +228,13 @@ class Health:
     def _activity(self, stage: _MonitoredStub) -> Activity:
         return read_activity(self._run.activity_prefix, stage.stub.pid)
 
-    def _state(self, stage: _MonitoredStub) -> ProcessState | None:
-        state = state_of(stage.stub.pid)
+    def _state(self, stub: Stub) -> ProcessState | None:
+        state = state_of(stub.pid)
         return state if state and state.parent == self._run.process.pid else None
 
     def _states(self) -> list[tuple[_MonitoredStub, ProcessState]]:
         """Of the stages that live, and have no reported fault."""
-        states = [(stage, self._state(stage)) for stage in self._stages if not stage.reported]
+        states = [(it, self._state(it.stub)) for it in self._stages if not it.reported]
         return [(stage, state) for stage, state in states if state and not state.dead]
 
 
