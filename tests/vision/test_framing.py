@@ -1,7 +1,9 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from transformers.image_transforms import get_size_with_aspect_ratio
+from transformers.image_utils import get_image_size_for_max_height_width
+from transformers.models.yolos.image_processing_yolos import get_size_with_aspect_ratio_yolos
 
 from tritonpipe.vision.framing import Framing, Size
 
@@ -30,3 +32,18 @@ def test_a_letterbox_is_centred_and_undone():
 def test_a_letterbox_that_is_not_centred_starts_at_the_corner_and_rounds_down():
     placement = Framing("letterbox", Size(416, 416), False, centred=False).place(Size(427, 640))
     assert (placement.resized, placement.top, placement.left) == ((277, 416), 0, 0)
+
+
+@given(sizes)
+@example(Size(901, 540))
+def test_multiples_of_16_round_as_yolos_does(size):
+    expected = [max(16, side) for side in get_size_with_aspect_ratio_yolos(size, 800, 900)]
+    framing = Framing("shortest-side", Size(800, 900), True, multiple=16)
+    assert list(framing.place(size).resized) == expected
+
+
+@given(sizes)
+def test_fit_rounds_as_transformers_does(size):
+    expected = [max(1, side) for side in get_image_size_for_max_height_width(size, 480, 600)]
+    placement = Framing("fit", Size(480, 600), True, pad_size=Size(512, 608)).place(size)
+    assert (list(placement.resized), placement.canvas) == (expected, (512, 608))

@@ -65,4 +65,6 @@ def _framing(settings: DetectorModel, default: Framing) -> Framing:
     if len(sides) == 1:
         # One number keeps the proportions of DETR's 800 by at most 1333.
         sides = (sides[0], round(sides[0] * 1333 / 800) if resize == "shortest-side" else sides[0])
-    return replace(default, resize=resize, size=Size(*sides))
+    size = Size(*sides)
+    pad_size = size if default.pad_size and resize == "fit" else None
+    return replace(default, resize=resize, size=size, pad_size=pad_size)

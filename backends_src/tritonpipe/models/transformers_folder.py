@@ -1,5 +1,7 @@
 """Reads a detector's family, resizing, scaling and labels from its transformers folder."""
 
+import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -7,15 +9,38 @@ from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.errors import ModelError
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import DETR, RTDETR, Family
-from tritonpipe.models.scaling import ZERO_TO_ONE, Scaling
+from tritonpipe.models.scaling import IMAGENET, ZERO_TO_ONE, Scaling
 from tritonpipe.models.sources import ModelSource, config_labels, read_json
 from tritonpipe.vision.framing import Framing, Size
 
-_SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
-_SIGMOID_TYPES = ("conditional_detr", "dab-detr", "deformable_detr")
-_REAL_TIME_TYPES = ("rt_detr", "rt_detr_v2", "d_fine")
-# The sigmoid types score as RT-DETR does, but resize and scale pictures as DETR does.
+# These score as RT-DETR does, but resize and scale pictures as DETR does.
 _SIGMOID_DETR = replace(RTDETR, framing=DETR.framing, scaling=DETR.scaling)
+_FAMILIES = {
+    "detr": DETR,
+    "table-transformer": DETR,
+    "yolos": replace(DETR, framing=replace(DETR.framing, multiple=16)),
+    "conditional_detr": _SIGMOID_DETR,
+    "dab-detr": _SIGMOID_DETR,
+    "deformable_detr": _SIGMOID_DETR,
+    "lw_detr": _SIGMOID_DETR,
+    "rf_detr": replace(_SIGMOID_DETR, framing=replace(DETR.framing, antialias=False)),
+    "rt_detr": RTDETR,
+    "rt_detr_v2": RTDETR,
+    "d_fine": RTDETR,
+    "deimv2": RTDETR,
+}
+# A folder may hold another architecture's image processor, and transformers then uses that one.
+_BY_PROCESSOR = {
+    "Detr": "detr",
+    "Yolos": "yolos",
+    "ConditionalDetr": "conditional_detr",
+    "DeformableDetr": "deformable_detr",
+    "RfDetr": "rf_detr",
+    "RTDetr": "rt_detr",
+}
+IGNORE_PIXEL_MASK = ("yolos", "rt_detr", "rt_detr_v2", "d_fine", "deimv2")
+"""The model types that can't tell padding from picture, so their boxes are of the whole canvas."""
+_BILINEAR = 2
 
 
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
@@ -24,23 +49,24 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
         source.path / "processor_config.json"
     ).get("image_processor", {})
     family = _family(config.get("model_type"), settings)
+    defaults = _processor_family(processor) or family
+    if settings.resize is None:
+        _require_bilinear_resize(processor)
     return DetectorCard(
         source,
         family,
         ("logits", "pred_boxes"),
-        _framing(processor, family.framing),
-        _scaling(processor, family.scaling),
+        replace(_framing(processor, defaults.framing), pad_size=_pad_size(processor, defaults)),
+        _scaling(processor, defaults.scaling),
         family.iou_threshold,
         config_labels(config),
     )
 
 
 def _family(model_type: str | None, settings: DetectorModel) -> Family:
-    if model_type in _SOFTMAX_TYPES:
-        return DETR
-    if model_type in _SIGMOID_TYPES:
-        return _SIGMOID_DETR
-    if model_type in _REAL_TIME_TYPES or settings.head in ("rtdetr", "raw"):
+    if model_type in _FAMILIES:
+        return _FAMILIES[model_type]
+    if settings.head in ("rtdetr", "raw"):
         return RTDETR
     if settings.head == "detr":
         return DETR
@@ -50,15 +76,29 @@ def _family(model_type: str | None, settings: DetectorModel) -> Family:
     )
 
 
+def _processor_family(processor: dict[str, Any]) -> Family | None:
+    name = processor.get("image_processor_type") or processor.get("feature_extractor_type")
+    model_type = _BY_PROCESSOR.get(re.sub("(ImageProcessor|FeatureExtractor).*", "", str(name)))
+    return _FAMILIES[model_type] if model_type else None
+
+
+def _require_bilinear_resize(processor: dict[str, Any]) -> None:
+    for key, usual in (("do_resize", True), ("resample", _BILINEAR)):
+        if processor.get(key) not in (None, usual):
+            raise ModelError(
+                f"its image processor has {key}: {json.dumps(processor[key])}, but a detector's "
+                "pictures are always resized, bilinearly; to accept that, set resize and input_size"
+            )
+
+
 def _framing(processor: dict[str, Any], default: Framing) -> Framing:
     match processor.get("size"):
-        case {"height": int(height), "width": int(width)}:
-            return replace(default, resize="stretch", size=Size(height, width))
         case {"shortest_edge": int(short), "longest_edge": int(long)}:
             return replace(default, resize="shortest-side", size=Size(short, long))
         case {"max_height": int(height), "max_width": int(width)}:
-            resize = "letterbox" if default.resize == "stretch" else default.resize
-            return replace(default, resize=resize, size=Size(height, width))
+            return replace(default, resize="fit", size=Size(height, width))
+        case {"height": int(height), "width": int(width)}:
+            return replace(default, resize="stretch", size=Size(height, width))
         case int(short) | {"shortest_edge": int(short)} if default.resize == "shortest-side":
             return replace(
                 default, size=Size(short, processor.get("max_size") or default.size.width)
@@ -66,10 +106,18 @@ def _framing(processor: dict[str, Any], default: Framing) -> Framing:
     return default
 
 
+def _pad_size(processor: dict[str, Any], defaults: Family) -> Size | None:
+    """With none, transformers pads only to a batch's largest picture, and we never do."""
+    match processor.get("do_pad", defaults is not RTDETR), processor.get("pad_size"):
+        case True, {"height": int(height), "width": int(width)}:
+            return Size(height, width)
+    return None
+
+
 def _scaling(processor: dict[str, Any], default: Scaling) -> Scaling:
     mean, std = ZERO_TO_ONE.mean, ZERO_TO_ONE.std
     if processor.get("do_normalize", default != ZERO_TO_ONE):
-        given = processor.get("image_mean", default.mean), processor.get("image_std", default.std)
+        given = processor.get("image_mean", IMAGENET.mean), processor.get("image_std", IMAGENET.std)
         mean, std = ((v,) * 3 if isinstance(v, int | float) else tuple(v) for v in given)
     factor = processor.get("rescale_factor") or 1 / 255
     return Scaling.of(mean, std, white=255 * factor if processor.get("do_rescale", True) else 255)

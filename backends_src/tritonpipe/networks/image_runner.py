@@ -55,7 +55,7 @@ class ImageRunner:
         mean, std = torch.tensor([self._scaling.mean, self._scaling.std]).float().to(self._device)
         self._gain_and_offset = torch.stack([1 / (255 * std), -mean / std])[:, None]
 
-        varies = card.framing.resize == "shortest-side"
+        varies = card.framing.fixed_canvas is None
         self._canvases: list[Size] = []
         self._forward: Forward = partial(self._normalise_and_run, network.forward)
         self._graph_count = 0
@@ -71,11 +71,18 @@ class ImageRunner:
         graphs = f", {self._graph_count} CUDA graphs" if self._graph_count else ""
         return f"{channels} {self._scaling}, {self._network.runtime}{graphs}"
 
+    @property
+    def _padded(self) -> bool:
+        """Whether a canvas has padding that must be zero once it is normalised."""
+        return bool(self._canvases or self._framing.pad_size)
+
     def _examples(self) -> Iterator[Example]:
         """An input for every canvas that serving can ask for, the largest first."""
-        for canvas in reversed(self._canvases or [self._framing.size]):
+        for canvas in reversed(
+            self._canvases or [self._framing.fixed_canvas or self._framing.size]
+        ):
             item = [torch.zeros(1, *canvas, 3, dtype=torch.uint8, device=self._device)]
-            item += [torch.tensor([canvas], device=self._device)] if self._canvases else []
+            item += [torch.tensor([canvas], device=self._device)] if self._padded else []
             yield item, self._batch_size(canvas)
 
     def run(self, pictures: Sequence[Picture]) -> Iterator[ForwardPass]:
@@ -124,12 +131,12 @@ class ImageRunner:
         self, forward: Forward, indices: list[int], pixels: list[Array], placements: list[Placement]
     ) -> ForwardPass:
         batch = compose(pixels, placements, self._framing.antialias, self._device)
-        if not self._canvases:
+        if not self._padded:
             return ForwardPass(indices, placements, forward(batch))
         real = torch.tensor([placement.resized for placement in placements], device=self._device)
-        # Given a mask, the network measures its boxes as if each picture filled the canvas.
-        unpadded = [replace(placement, resized=placement.canvas) for placement in placements]
-        return ForwardPass(indices, unpadded, forward(batch, real))
+        if self._network.takes_mask:  # It measures its boxes as if each picture filled the canvas.
+            placements = [replace(placement, resized=placement.canvas) for placement in placements]
+        return ForwardPass(indices, placements, forward(batch, real))
 
     def _normalise_and_run(
         self, forward: Forward, batch: Tensor, real: Tensor | None = None
@@ -145,7 +152,8 @@ class ImageRunner:
             return forward(pixels.permute(0, 3, 1, 2))
         rows, columns = (torch.arange(side, device=batch.device) for side in batch.shape[1:3])
         mask = (rows[:, None] < real[:, 0, None, None]) & (columns < real[:, 1, None, None])
-        return forward((pixels * mask[..., None]).permute(0, 3, 1, 2), mask)
+        padded = (pixels * mask[..., None]).permute(0, 3, 1, 2)
+        return forward(padded, mask) if self._network.takes_mask else forward(padded)
 
 
 def _to_grey(rgb: Tensor) -> Tensor:

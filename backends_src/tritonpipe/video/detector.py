@@ -63,5 +63,4 @@ def _server_framing(client: InferenceClient, model: str) -> Framing | None:
         raise
     except TritonpipeError:  # A repository that release 0.1 rendered, or that was edited.
         return None
-    said = json.loads(reply[t.FRAMING.name][0, 0])
-    return Framing(said["resize"], Size(*said["size"]), said["antialias"], said["centred"])
+    return Framing.from_fields(json.loads(reply[t.FRAMING.name][0, 0]))

@@ -1,7 +1,8 @@
 """How a picture is resized to a network's input, and how boxes are mapped back to the picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,24 +62,44 @@ class PictureSize:
 
 @dataclass(frozen=True)
 class Framing:
-    resize: Resize
+    resize: Resize | Literal["fit"]
+    """`fit` is transformers' `max_height` and `max_width`: a letterbox's size, with no bars."""
     size: Size
     """The network's input size; for shortest-side, the short side and the limit of the long one."""
     antialias: bool
     """Whether shrinking averages (as Pillow does) or samples (as OpenCV and TensorFlow do)."""
     centred: bool = True
     """Whether a letterbox pads on both sides, or only at the right and bottom as YOLOX's does."""
+    multiple: int = 1
+    """For shortest-side: both sides are rounded down to a multiple of this, as YOLOS's are."""
+    pad_size: Size | None = None
+    """The size to which transformers pads at the right and bottom, with zeros once normalised."""
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        """The reverse of `vars`, after a trip through JSON. A newer server's fields are skipped."""
+        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        sizes = {name: Size(*value) for name, value in known.items() if isinstance(value, list)}
+        return cls(**known | sizes)
+
+    @property
+    def fixed_canvas(self) -> Size | None:
+        """The size of the network's input, unless it follows each picture's shape."""
+        return self.pad_size or (None if self.resize in ("shortest-side", "fit") else self.size)
 
     def place(self, source: Size) -> Placement:
-        if self.resize == "stretch":
-            return Placement(self.size, self.size)
+        if self.resize == "letterbox":
+            return self._letterbox(source)
         if self.resize == "shortest-side":
-            resized = _by_shortest_side(source, *self.size)
-            return Placement(resized, resized)
-        scale = min(self.size.height / source.height, self.size.width / source.width)
+            resized = _by_shortest_side(source, *self.size, self.multiple)
+        else:
+            resized = _fitted(source, self.size, int) if self.resize == "fit" else self.size
+        return Placement(Size(*map(max, resized, self.pad_size or resized)), resized)
+
+    def _letterbox(self, source: Size) -> Placement:
         if not self.centred:  # YOLOX also rounds down.
-            return Placement(self.size, Size(*(max(1, int(side * scale)) for side in source)))
-        resized = Size(*(max(1, round(side * scale)) for side in source))
+            return Placement(self.size, _fitted(source, self.size, int))
+        resized = _fitted(source, self.size, round)
         top = (self.size.height - resized.height) // 2
         left = (self.size.width - resized.width) // 2
         return Placement(self.size, resized, top, left)
@@ -88,11 +109,18 @@ class Framing:
         return Size(*map(min, source, self.place(source).resized))
 
 
-def _by_shortest_side(source: Size, shortest: int, longest: int) -> Size:
+def _fitted(source: Size, limit: Size, rounding: Callable[[float], int]) -> Size:
+    scale = min(limit.height / source.height, limit.width / source.width)
+    return Size(*(max(1, rounding(side * scale)) for side in source))
+
+
+def _by_shortest_side(source: Size, shortest: int, longest: int, multiple: int) -> Size:
     # The rounding is transformers': one pixel more or less changes DETR's answer.
     short, long = sorted(source)
     exact = longest * short / long if long / short * shortest > longest else shortest
-    if round(exact) == short:
-        return source
-    short, long = max(1, round(exact)), int(exact * long / short)
-    return Size(long, short) if source.width < source.height else Size(short, long)
+    portrait = source.width < source.height
+    # A picture whose short side is right keeps its long side too, but for a portrait in YOLOS.
+    if round(exact) != short or (portrait and multiple > 1):
+        short, long = round(exact), int(exact * long / short)
+    short, long = (max(multiple, side - side % multiple) for side in (short, long))
+    return Size(long, short) if portrait else Size(short, long)
