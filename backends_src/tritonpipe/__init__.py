@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tritonpipe.contract.results import Classification, Detection, Detections, LabelScore
+from tritonpipe.contract.rle import Mask
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
 from tritonpipe.vision.framing import PictureSize
 
@@ -26,6 +27,7 @@ __all__ = [
     "Fillers",
     "InvalidInput",
     "LabelScore",
+    "Mask",
     "PictureSize",
     "ServerError",
     "TritonpipeError",

@@ -13,6 +13,7 @@ from tests.support import ROOT
 from tests.support.tiny_texts import save_text_model
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import CLASSIFIER
+from tritonpipe.tasks.text import text_tasks
 
 # The example of docs/architecture.md.
 EXAMPLE = (ROOT / "docs" / "architecture.md").read_text().split("```python\n")[1].split("```")[0]
@@ -60,7 +61,7 @@ def test_a_copy_with_one_task_added_and_one_removed_works(tmp_path):
 
 def test_a_result_is_typed_by_its_task_whatever_other_keys_it_has():
     text = '{"labels": [], "entities": [], "masks": [], "truncated": false}'
-    types = {name: type(CLASSIFIER.read(text, TASKS[name])) for name in list(TASKS)[1:]}
+    types = {name: type(CLASSIFIER.read(text, TASKS[name])) for name in text_tasks()}
     assert types == {
         "text-classification": tritonpipe.Classification,
         "token-classification": tritonpipe.Entities,

@@ -93,17 +93,19 @@ def _tracked(
 
 
 def _show_ap(scores: coco.DetectionScores) -> None:
-    grid = table("pictures>", "AP>", "AP50>", "AP75>", "small>", "medium>", "large>")
-    values = (
-        scores.ap,
-        scores.ap50,
-        scores.ap75,
-        scores.ap_small,
-        scores.ap_medium,
-        scores.ap_large,
+    rows = {"boxes": ""} | (
+        {"masks": "mask_"} if isinstance(scores, coco.SegmentationScores) else {}
     )
-    grid.add_row(str(scores.images), *("-" if v is None else f"{100 * v:.1f}" for v in values))
+    kind = [""] if len(rows) > 1 else []
+    grid = table(*kind, "pictures>", "AP>", "AP50>", "AP75>", "small>", "medium>", "large>")
+    for title, prefix in rows.items():
+        names = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
+        values = (getattr(scores, prefix + name) for name in names)
+        cells = ("-" if value is None else f"{100 * value:.1f}" for value in values)
+        grid.add_row(*([title] if kind else []), str(scores.images), *cells)
     out.print(grid)
+    if isinstance(scores, coco.SegmentationScores) and scores.no_mask_ap:
+        say(f"No mask AP: {scores.no_mask_ap}")
     if scores.unmatched_labels:
         say(f"Left out, as no class has their name: {', '.join(scores.unmatched_labels)}")
 

@@ -5,9 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-_ENCODER = json.JSONEncoder(default=vars, ensure_ascii=False)
+import numpy as np
+
+from tritonpipe.contract.rle import Mask
+from tritonpipe.errors import needs_extra
+
+if TYPE_CHECKING:
+    import supervision
+
+
+def _json_fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, Detection):  # It has a key only where it has a value.
+        return {name: field for name, field in vars(value).items() if field is not None}
+    return vars(value)
+
+
+_ENCODER = json.JSONEncoder(default=_json_fields, ensure_ascii=False)
 
 
 def to_json(result: Any) -> str:
@@ -39,6 +54,13 @@ class Detection:
     score: float
     box: tuple[float, float, float, float]
     """x1, y1, x2, y2, in pixels of the picture as a viewer shows it."""
+    mask: Mask | None = None
+    """The object's pixels, from a pipeline of `task: instance-segmentation`."""
+
+    @classmethod
+    def from_dict(cls, item: Mapping[str, Any]) -> Self:
+        mask = Mask.from_dict(item["mask"]) if item.get("mask") else None
+        return cls(item["label"], item["class_id"], item["score"], tuple(item["box"]), mask)
 
 
 @dataclass(frozen=True)
@@ -52,11 +74,28 @@ class Detections(Result):
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         data = json.loads(text)
-        found = (
-            Detection(item["label"], item["class_id"], item["score"], tuple(item["box"]))
-            for item in data["detections"]
-        )
+        found = map(Detection.from_dict, data["detections"])
         return cls(data["width"], data["height"], tuple(found))
+
+    def to_supervision(self) -> "supervision.Detections":
+        """For supervision's annotators and tools. The labels are in `data["class_name"]`."""
+        with needs_extra("supervision"):
+            import supervision
+
+        found, masks = self.detections, None
+        if any(item.mask for item in found):
+            masks = np.zeros((len(found), self.height, self.width), bool)
+            for array, item in zip(masks, found, strict=True):
+                if item.mask:
+                    x1, y1, x2, y2 = item.mask.bounds()
+                    array[y1:y2, x1:x2] = item.mask.sample(np.arange(y1, y2), np.arange(x1, x2))
+        return supervision.Detections(
+            xyxy=np.array([item.box for item in found], np.float32).reshape(-1, 4),
+            mask=masks,
+            confidence=np.array([item.score for item in found], np.float32),
+            class_id=np.array([item.class_id for item in found], int),
+            data={"class_name": np.array([item.label for item in found], str)},
+        )
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from tritonpipe.contract.settings import (
     PostprocessSettings,
     PreprocessSettings,
 )
+from tritonpipe.errors import ConfigError
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, stage
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import DetectionPipeline
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import copy_function, copy_labels, portable
+from tritonpipe.tasks import TASKS
 
 _FASTDEPLOY_THRESHOLD = 0.25
-_LAYERS_AND_SIZE = (*t.SSD_LAYERS, t.IMAGE_SIZE)
 
 
 def detection_models(
@@ -34,6 +35,9 @@ class _Builder:
     ) -> None:
         self._name, self._folder, self._placement = name, folder, placement
         self._labels = copy_labels(pipeline.labels, folder)
+        # What the detector gives. A task with masks has tensors for them.
+        self._mask_tensors = TASKS[pipeline.task].own_tensors
+        self._layers = (*t.SSD_LAYERS, *self._mask_tensors)
         self._pipeline = pipeline.model_copy(
             update={
                 "model": portable(pipeline.model, folder),
@@ -90,7 +94,7 @@ class _Builder:
             "Runs the network and its head, which gives the four SSD layers.",
             "detector",
             t.PREPROCESSED,
-            t.SSD_LAYERS,
+            self._layers,
             DetectorSettings.taken_from(pipeline, candidate_threshold=min(thresholds)),
             self._placement.network(pipeline),
             self._labels.files,
@@ -101,7 +105,7 @@ class _Builder:
             f"{self._name}_postprocess",
             "Parses the four SSD layers: thresholds, NMS, top-k and labels.",
             "postprocess",
-            _LAYERS_AND_SIZE,
+            (*self._layers, t.IMAGE_SIZE),
             t.DETECTION_RESULTS,
             PostprocessSettings.taken_from(self._pipeline),
             self._placement.light(self._pipeline),
@@ -111,6 +115,8 @@ class _Builder:
     def _parsed(self, preprocess: Blueprint) -> list[Blueprint]:
         """For `head: raw`: the network and the user's parser together make the detector."""
         name, pipeline, items = self._name, self._pipeline, self._pipeline.max_items
+        if self._mask_tensors:
+            raise ConfigError("a parser gives no masks, so head: raw goes with task: detection")
         raw = [declared.tensor() for declared in pipeline.outputs]
         code = copy_function(str(pipeline.parser), self._folder)
         network = stage(
@@ -158,7 +164,7 @@ class _Builder:
             f"{self._name}_fastdeploy",
             "Parses the four SSD layers into FastDeploy's JSON.",
             "fastdeploy",
-            _LAYERS_AND_SIZE,
+            (*self._layers, t.IMAGE_SIZE),
             [t.YOLOV5_RESULT, t.PPDET_RESULT],
             PostprocessSettings.taken_from(pipeline, score_threshold=_FASTDEPLOY_THRESHOLD),
             # Only a model that Triton does not batch can give ppdet's flat list.

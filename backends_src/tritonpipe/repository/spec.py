@@ -156,8 +156,8 @@ class PipelineSettings(Timeout):
 
 
 class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSettings, DetectorNetwork):
-    task: Annotated[Literal["detection"], AnyCase]
-    """Finds objects in pictures."""
+    task: Annotated[Literal["detection", "instance-segmentation"], AnyCase]
+    """Finds objects in pictures; instance-segmentation gives their masks too."""
     max_items: Count = 64
     """The most pictures in one request."""
     max_queue: Count = 128

@@ -1,6 +1,7 @@
 """The four SSD layers in; labelled detections out, as JSON and as typed tensors."""
 
 import logging
+from itertools import repeat
 
 import numpy as np
 
@@ -33,5 +34,7 @@ class Postprocess(SimpleStage):
     def _json(self, found: Found, size: Size) -> str:
         class_ids = found.class_ids.tolist()
         labels = map(self._filter.labels.name, class_ids)
-        detections = map(Detection, labels, class_ids, *found.rounded())
+        detections = map(
+            Detection, labels, class_ids, *found.rounded(), found.masks or repeat(None)
+        )
         return to_json(Detections(size.width, size.height, tuple(detections)))

@@ -1,5 +1,6 @@
 """Packs the items of one request, which differ in size, into tensors, and unpacks them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,8 +11,13 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput
 from tritonpipe.stages.stage import Reply, Request
-from tritonpipe.vision.framing import Picture, Size
+from tritonpipe.tasks.instance_segmentation import MASK_COEFFICIENTS, PROTOTYPE_LAYOUT, PROTOTYPES
+from tritonpipe.vision.framing import Picture, Placement, Size
+from tritonpipe.vision.masks import MaskParts
 from tritonpipe.vision.ssd import Layers
+
+# In pixels of the network's input. A cell of YOLO's prototypes has 4.
+_WIDEST_CELL = 64
 
 
 def padded(rows: Sequence[ArrayLike], dtype: DTypeLike, fill: object = 0) -> Array:
@@ -93,3 +99,46 @@ def unpack_layers(request: Request) -> list[Layers]:
                 f"{t.DETECTION_SCORES.name}, got {request[tensor].shape[1]}"
             )
     return list(map(Layers, counts[:, 0], scores, classes, boxes))
+
+
+def pack_mask_parts(items: Sequence[MaskParts]) -> Reply:
+    """Prototypes travel in 16 bits, which halves them, and not at all where nothing was found."""
+    coefficients, prototypes, layouts = [], [], []
+    for parts in items:
+        values = parts.prototypes if len(parts.coefficients) else parts.prototypes[:, :0]
+        peaks = np.maximum(values.max((1, 2), initial=0), -values.min((1, 2), initial=0))
+        steps = np.maximum(peaks / np.iinfo(np.int16).max, np.finfo(np.float32).tiny)
+        coefficients.append(parts.coefficients * steps)
+        prototypes.append(np.rint(values / steps[:, None, None]).astype(np.int16).ravel())
+        place = parts.placement
+        layouts.append(
+            (*parts.prototypes.shape, *place.canvas, *place.resized, place.top, place.left)
+        )
+    return {
+        MASK_COEFFICIENTS.name: padded(coefficients, np.float32),
+        PROTOTYPES.name: padded(prototypes, np.int16),
+        PROTOTYPE_LAYOUT.name: np.array(layouts, np.int32),
+    }
+
+
+def unpack_mask_parts(request: Request, item: int) -> MaskParts:
+    """Of an item in which something was found."""
+    coefficients, values = request[MASK_COEFFICIENTS][item], request[PROTOTYPES][item]
+    layout = request[PROTOTYPE_LAYOUT][item].tolist()
+    shape, (top, left) = layout[:3], layout[7:]
+    canvas, resized = Size(*layout[3:5]), Size(*layout[5:7])
+    fits = (
+        min(layout[:7]) > 0
+        and 0 <= top <= canvas.height - resized.height
+        and 0 <= left <= canvas.width - resized.width
+        and canvas.area <= math.prod(shape[1:]) * _WIDEST_CELL**2
+        and math.prod(shape) <= len(values)
+        and coefficients.shape == (request[t.DETECTION_SCORES].shape[1], shape[0])
+    )
+    if not fits:
+        raise InvalidInput(
+            f"{PROTOTYPE_LAYOUT.name}[{item}]: {layout} does not fit the prototypes and the "
+            "coefficients; expected all three as the detector stage gives them"
+        )
+    prototypes = values[: math.prod(shape)].reshape(shape).astype(np.float32)
+    return MaskParts(coefficients, prototypes, Placement(canvas, resized, top, left))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _CLASSES = {
     "detection": "detection.ObjectDetection",
+    "instance-segmentation": "instance_segmentation.InstanceSegmentation",
     "text-classification": "text_classification.TextClassification",
     "token-classification": "token_classification.TokenClassification",
     "fill-mask": "fill_mask.FillMask",

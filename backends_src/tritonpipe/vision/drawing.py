@@ -4,10 +4,12 @@ import colorsys
 from collections.abc import Sequence
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tritonpipe.contract.results import Detection
+from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.tensors import Array
 
 Colour = tuple[int, int, int]
@@ -24,7 +26,7 @@ def colour(class_id: int) -> Colour:
 
 
 def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[str] = ()) -> Array:
-    """A copy of RGB pixels [H,W,3] with each box, its label and its score, the best on top.
+    """A copy of RGB pixels [H,W,3] with each mask, box, label and score, the best on top.
 
     The phrases of `banner` go in the top left corner, on as many lines as they need.
     """
@@ -33,6 +35,9 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
     line = max(2, round(max(height, width) / 400))
     text_size = max(12, round(max(height, width) / 48))
 
+    for found in reversed(detections):
+        if found.mask:
+            _tint(canvas, found.mask, colour(found.class_id))
     for found in reversed(detections):
         _outline(canvas, found, line)
     below_banner = 0
@@ -46,6 +51,20 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
         x = max(0, min(round(found.box[0]), width - text_image.shape[1]))
         _paste(canvas, text_image, x, max(below_banner, round(found.box[1]) - len(text_image)))
     return canvas
+
+
+def _tint(canvas: Array, mask: Mask, tint: Colour) -> None:
+    """Blend a colour into the mask's pixels. The canvas may show the picture at another size."""
+    x1, y1, x2, y2 = mask.bounds()
+    rows, columns = (
+        (2 * np.arange(shown) + 1) * side // (2 * shown)
+        for shown, side in zip(canvas.shape, mask.size, strict=False)
+    )
+    down, across = slice(*rows.searchsorted([y1, y2])), slice(*columns.searchsorted([x1, x2]))
+    if (region := canvas[down, across]).size:
+        halfway = np.column_stack([np.eye(3), tint]) / 2
+        inside = mask.sample(rows[down], columns[across])
+        cv2.copyTo(cv2.transform(region, halfway), inside.view(np.uint8), region)
 
 
 def _outline(canvas: Array, found: Detection, line: int) -> None:

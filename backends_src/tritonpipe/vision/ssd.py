@@ -1,11 +1,12 @@
 """SSD post-processing: filters one picture's four output layers into its detections."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.tensors import Array
 from tritonpipe.vision.framing import Size
 from tritonpipe.vision.nms import nms
@@ -31,6 +32,8 @@ class Rule:
     min_height: float = 0
     only_classes: tuple[int, ...] | None = None
     class_agnostic: bool = False
+    clip_before_nms: bool = True
+    """Whether NMS compares only the parts of boxes that are in the picture. YOLO's does not."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class Found:
     """[N,4], in pixels."""
     scores: Array
     class_ids: Array
+    rows: Array
+    """The row of the layers that each came from, by which its other data is found."""
+    masks: Sequence[Mask] | None = None
 
     def rounded(self) -> tuple[list[float], list[Any]]:
         """Scores and boxes for JSON, without the digits that FP32 never had."""
@@ -62,15 +68,17 @@ def parse(layers: Layers, picture: Size, rule: Rule) -> Found:
     rows, class_ids = rows[wanted], class_ids[wanted]
 
     fractions = layers.boxes_yxyx[rows][:, [1, 0, 3, 2]].astype(np.float64)
-    boxes = fractions.clip(0, 1) * ((picture.width, picture.height) * 2)
+    sides = (picture.width, picture.height) * 2
+    boxes = fractions.clip(0, 1) * sides
     valid = np.isfinite(fractions).all(axis=1)
     valid &= boxes[:, 2] - boxes[:, 0] > rule.min_width
     valid &= boxes[:, 3] - boxes[:, 1] > rule.min_height
-    boxes, scores, class_ids = boxes[valid], scores[rows[valid]], class_ids[valid]
+    rows, boxes, class_ids = rows[valid], boxes[valid], class_ids[valid]
 
     groups = np.zeros_like(class_ids) if rule.class_agnostic else class_ids
-    kept = nms(boxes, scores, groups, rule.iou_threshold, rule.top_k)
-    return Found(boxes[kept], scores[kept], class_ids[kept])
+    compared = boxes if rule.clip_before_nms else fractions[valid] * sides
+    kept = nms(compared, scores[rows], groups, rule.iou_threshold, rule.top_k)
+    return Found(boxes[kept], scores[rows[kept]], class_ids[kept], rows[kept])
 
 
 def _thresholds(class_ids: Array, rule: Rule) -> Array:

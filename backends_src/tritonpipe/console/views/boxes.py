@@ -1,19 +1,24 @@
-"""Boxes on the picture, and a table of them."""
+"""Boxes and masks on the picture, and a table of them."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from tritonpipe.client.transport import Json
 from tritonpipe.console.markup import Html, joined, note, picture, swatch, table
 from tritonpipe.console.views.pictures import for_display
-from tritonpipe.console.views.scene import Scene
+from tritonpipe.console.views.scene import MISFIT, Scene
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Detection
+from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.tensors import Array
 from tritonpipe.vision.drawing import annotate
+from tritonpipe.vision.framing import Size
 from tritonpipe.vision.labels import name_key
 
 _MOST_DRAWN = 300
@@ -43,15 +48,36 @@ def read_boxes(scene: Scene, by_hand: bool = False) -> list[Detection] | None:
     found: Iterable[Detection] | None
     if ours := scene.document("detections"):
         found = (
-            _detection(item["label"], item["class_id"], item["score"], item["box"])
+            _detection(item["label"], item["class_id"], item["score"], item["box"], _rle(item))
             for item in ours["detections"]
         )
     elif theirs := scene.document("boxes", "scores", "label_ids"):
         found = _named(scene, theirs["label_ids"], theirs["scores"], theirs["boxes"])
+        if theirs.get("masks") and scene.picture is not None:
+            size = Size(*scene.picture.shape[:2])
+            pairs = zip(found, theirs["masks"], strict=False)
+            found = [replace(item, mask=_from_crop(crop, item, size)) for item, crop in pairs]
     elif (found := _from_tensors(scene, by_hand)) is None:
         return None
     finite = (item for item in found if all(map(math.isfinite, (item.score, *item.box))))
     return sorted(finite, key=lambda item: -item.score)
+
+
+def _rle(item: Json) -> Mask | None:
+    """None also for another model's `mask` of another form, whose boxes are still worth drawing."""
+    with suppress(*MISFIT):
+        mask = Mask.from_dict(item["mask"])
+        return mask if mask.area else None
+    return None
+
+
+def _from_crop(text: str, item: Detection, size: Size) -> Mask | None:
+    """FastDeploy's mask is JSON text that lists the pixels of the box."""
+    with suppress(*MISFIT):
+        crop = json.loads(text)
+        left, top = (math.floor(value + 0.5) for value in item.box[:2])
+        return Mask.from_array(np.reshape(crop["data"], crop["shape"]), size, top, left)
+    return None
 
 
 def _from_tensors(scene: Scene, by_hand: bool) -> list[Detection] | None:
@@ -84,10 +110,12 @@ def _named(
     return [_detection(scene.name(int(row[0])), *row) for row in rows]
 
 
-def _detection(label: object, class_id: float, score: float, box: Iterable[float]) -> Detection:
+def _detection(
+    label: object, class_id: float, score: float, box: Iterable[float], mask: Mask | None = None
+) -> Detection:
     x1, y1, x2, y2 = map(float, box)
     corners = (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
-    return Detection(str(label), int(class_id), float(score), corners)
+    return Detection(str(label), int(class_id), float(score), corners, mask)
 
 
 def _annotated(pixels: Array, found: list[Detection]) -> Html:
