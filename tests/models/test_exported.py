@@ -100,10 +100,17 @@ def test_final_rows_in_fractions_are_not_taken_for_yolo_e2e():
     assert reading(rows, head="rtdetr").family.decoder == "rtdetr_final_rows"
 
 
-@pytest.mark.parametrize("head", [None, "yolov8"])
-def test_mask_prototypes_mark_a_segmentation_export(head):
-    with pytest.raises(ModelError, match="segmentation export"):
-        reading((116, 8400), (32, 160, 160), head=head)
+@pytest.mark.parametrize(
+    ("shapes", "decoder"),
+    [
+        ([(116, 8400), (32, 160, 160)], "yolov8"),
+        ([(160, 160, 32), (116, 8400)], "yolov8"),
+        ([(25200, 117), (32, 160, 160)], "yolov5"),
+        ([(300, 38), (32, 160, 160)], "yolo_e2e"),
+    ],
+)
+def test_a_segmentation_export_has_the_head_of_its_boxes(shapes, decoder):
+    assert reading(*shapes).family.decoder == decoder
 
 
 def test_names_tell_scores_from_boxes_when_both_have_four_columns():

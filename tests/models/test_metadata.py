@@ -1,15 +1,12 @@
 """Exported files are served as their metadata describes them, or refused by name."""
 
 import json
-import zipfile
 
 import cv2
 import numpy as np
 import pytest
 import torch
 import torchvision
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from tests.support import planted
 from tests.support.in_process import Pipeline, load_stages
@@ -189,38 +186,3 @@ def test_a_parser_can_still_read_an_export_of_another_task(tmp_path):
     (tmp_path / "own.py").write_text("def parse(outputs, size):\n    return []\n")
     raw = {"head": "raw", "parser": "own.py:parse", "outputs": {"output0": {"dims": [58, 2100]}}}
     assert load_stages(tmp_path, ["network"], model="model.onnx", **raw)
-
-
-@pytest.mark.parametrize(
-    ("member", "spell", "task", "message"),
-    [
-        ("temp_meta.txt", str, "detect", r"Ultralytics \.tflite export.*format=onnx"),
-        ("metadata.json", json.dumps, "segment", "Ultralytics segmentation export"),
-    ],
-)
-def test_an_ultralytics_tflite_is_refused_by_name(tmp_path, member, spell, task, message):
-    path = tmp_path / "model.tflite"
-    path.write_bytes(b"\0\0\0\0TFL3")
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr(member, spell({"author": "Ultralytics", "task": task, "end2end": False}))
-    with pytest.raises(ModelError, match=message):
-        Pipeline(tmp_path, path)
-
-
-@pytest.mark.slow
-def test_yolox_nano_scores_its_reference_ap(tmp_path, data):
-    model = data / "models" / "yolox_nano.onnx"
-    pipeline = Pipeline(tmp_path, model, labels="coco80", iou_threshold=0.65, score_threshold=0.01)
-    truth = COCO(data / "coco" / "instances.json")
-    ids = {category["name"]: key for key, category in truth.cats.items()}
-    rows = []
-    for key, image in truth.imgs.items():
-        [found] = pipeline((data / "coco" / "images" / image["file_name"]).read_bytes())
-        for item in found["detections"]:
-            x1, y1, x2, y2 = item["box"]
-            rows.append([key, x1, y1, x2 - x1, y2 - y1, item["score"], ids[item["label"]]])
-    scoring = COCOeval(truth, truth.loadRes(np.array(rows)), "bbox")
-    scoring.evaluate()
-    scoring.accumulate()
-    scoring.summarize()
-    assert 100 * scoring.stats[0] == pytest.approx(32.2, abs=1)

@@ -1,9 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 
+from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import SSD_TENSORFLOW
 from tritonpipe.networks import selection
 from tritonpipe.networks.image_runner import ForwardPass
@@ -17,7 +16,7 @@ def layers_of(request, monkeypatch):
 
     def layers_of(logits, thresholds, cap=None):
         outputs = {"logits": logits.clone(), "offsets": torch.zeros(len(logits), 1917, 4)}
-        card = SimpleNamespace(family=SSD_TENSORFLOW, outputs=tuple(outputs))
+        card = DetectorCard(None, SSD_TENSORFLOW, tuple(outputs), None, None, 1, None)
         placements = [SSD_TENSORFLOW.framing.place(Size(9, 9))] * len(logits)
         forward_pass = ForwardPass(list(range(len(logits))), placements, outputs)
         return selection.HeadDecoder(card, None, cap).layers(forward_pass, thresholds)

@@ -1,9 +1,6 @@
-import struct
-
 import cv2
 import numpy as np
 import pytest
-import tflite
 import torch
 from ai_edge_litert.interpreter import Interpreter
 
@@ -41,19 +38,6 @@ def test_the_usual_anchors_are_those_in_a_zoo_file(ssd_file):
     graph = read_graph(ssd_file)
     stored = graph.values[graph.detection.inputs[2]].constant
     assert tensorflow_anchors(CPU).numpy() == pytest.approx(stored, abs=0.004)
-
-
-def test_another_op_is_refused_by_name(ssd_file, tmp_path):
-    data = bytearray(ssd_file.read_bytes())
-    model = tflite.Model.GetRootAs(data, 0)
-    codes = [model.OperatorCodes(index) for index in range(model.OperatorCodesLength())]
-    table = next(
-        code._tab for code in codes if code.BuiltinCode() == tflite.BuiltinOperator.LOGISTIC
-    )
-    struct.pack_into("b", data, table.Pos + table.Offset(4), tflite.BuiltinOperator.TANH)
-    (tmp_path / "other.tflite").write_bytes(data)
-    with pytest.raises(ModelError, match="can't translate the op TANH"):
-        read_graph(tmp_path / "other.tflite")
 
 
 @pytest.mark.parametrize("kept", [0, 100, 50_000, 4_000_000])

@@ -19,6 +19,14 @@ class DetectorCard:
     iou_threshold: float
     labels: tuple[str, ...] | None
     """The labels that come with the model, if there are any."""
+    prototypes: str | None = None
+    """The output with a segmentation export's mask prototypes."""
+    prototypes_last: bool = False
+    """Whether that output is [B,h,w,K] rather than [B,K,h,w]."""
+    fractions: bool = False
+    """Whether its boxes are fractions of the input, although its family's are pixels."""
+    class_count: int | None = None
+    """The number of classes, if the file states it and the outputs don't show it."""
 
     def __str__(self) -> str:
         size = "x".join(map(str, self.framing.size))

@@ -23,23 +23,36 @@ _DESCRIBERS: dict[Kind, Callable[[ModelSource, DetectorModel], DetectorCard]] = 
     "torchscript": exported.describe,
 }
 # These networks have anchors for one input size.
-_ONE_SIZE: tuple[Kind, ...] = ("torchvision", "tflite")
+_ONE_SIZE: tuple[Kind, ...] = ("torchvision", "tflite-ssd")
 
 
 def describe_detector(
-    settings: DetectorModel, root: Path, *, weights: bool = False
+    settings: DetectorModel, root: Path, *, weights: bool = False, masks: bool | None = None
 ) -> DetectorCard:
+    """`masks` is whether the model must give masks or must not. With None, it may be either."""
     with blame(settings.model):
         source = locate(settings, root, weights=weights)
         card = _DESCRIBERS[source.kind](source, settings)
+        if masks is not None:
+            _require_masks(card, masks)
         if settings.head == "raw":
             card = replace(card, family=RAW, iou_threshold=RAW.iou_threshold)
         elif settings.head not in (None, card.family.head):
             raise ModelError(f"head {settings.head} does not fit; its head is {card.family.head}")
         framing = _framing(settings, card.framing)
-        if source.kind in _ONE_SIZE and framing.place(Size(1, 2)).canvas != card.framing.size:
+        canvas = framing.place(Size(1, 2)).canvas
+        if card.source.kind in _ONE_SIZE and canvas != card.framing.size:
             raise ModelError(f"it takes {card.framing.size} pictures only; leave input_size out")
         return replace(card, framing=framing)
+
+
+def _require_masks(card: DetectorCard, wanted: bool) -> None:
+    if card.prototypes and not wanted:
+        raise ModelError("it is a segmentation export; use task: instance-segmentation")
+    if wanted and not card.prototypes:
+        raise ModelError(
+            "it gives no mask prototypes, as a YOLO segmentation export does; use task: detection"
+        )
 
 
 def label_names(

@@ -1,4 +1,4 @@
-"""Identifies the detector family of an ONNX, torch.export or TorchScript file.
+"""Identifies the detector family of an ONNX, torch.export, TorchScript or `.tflite` file.
 
 The file's metadata decides. Without any, the outputs of a trial run must match one head for sure.
 """
@@ -13,14 +13,26 @@ from tritonpipe.models.families import (
     RAW,
     RTDETR_FINAL_ROWS,
     RTDETR_SCORE_ROWS,
+    TF_SSD,
+    ULTRALYTICS_YOLO,
     YOLO_E2E,
     YOLOV8,
     Family,
 )
-from tritonpipe.models.layouts import Certainty, LayoutMatch, are_fractions, has_mask_prototypes
-from tritonpipe.models.scaling import ZERO_TO_255
+from tritonpipe.models.layouts import (
+    Certainty,
+    LayoutMatch,
+    Output,
+    Prototypes,
+    are_fractions,
+    find_prototypes,
+    in_pixels,
+    without_coefficients,
+)
+from tritonpipe.models.scaling import ZERO_TO_255, Scaling
 from tritonpipe.models.signature import Signature, TrialRun, find_signature
-from tritonpipe.models.sources import ModelSource
+from tritonpipe.models.sources import Kind, ModelSource
+from tritonpipe.models.ultralytics import SEGMENT
 from tritonpipe.vision.framing import Framing, Size
 
 # Before this version, Ultralytics' RT-DETR always gave a score for each class.
@@ -32,32 +44,37 @@ class HeadChoice:
     family: Family
     trial: TrialRun
     match: LayoutMatch
+    fractions: bool = False
+    """Whether the boxes are fractions of the input, although the family's are pixels."""
 
 
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     signature = find_signature(source, settings)
-    choice = choose(signature, settings)
+    choice = choose(signature, settings, source.kind)
     family = choice.family
+    prototypes = None if family is RAW else _prototypes(signature, choice.trial)
     return DetectorCard(
         source,
         family,
         choice.match.outputs,
         _framing(choice, signature, settings),
-        ZERO_TO_255 if signature.takes_bytes else family.scaling,
+        _scaling(family, signature),
         family.iou_threshold,
         signature.labels,
+        prototypes=prototypes.name if prototypes else None,
+        prototypes_last=bool(prototypes and prototypes.channels_last),
+        fractions=choice.fractions,
     )
 
 
-def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
+def choose(signature: Signature, settings: DetectorModel, kind: Kind = "onnx") -> HeadChoice:
     """The head that matches for certain, or else the user's `head` if the outputs allow it."""
-    if settings.head == "raw" and (raw := _match_family(RAW, signature)):
+    if settings.head == "raw" and (raw := _match_family(RAW, signature, kind)):
         return raw
-    _require_plain_detector(signature)
-    described = _from_metadata(signature)
-    matching = (
-        [described] if described else [r for f in FAMILIES if (r := _match_family(f, signature))]
-    )
+    _require_boxes(signature)
+    described = _from_metadata(signature, kind)
+    by_shape = (_match_family(family, signature, kind) for family in FAMILIES)
+    matching = [described] if described else [choice for choice in by_shape if choice]
     certain = [choice for choice in matching if choice.match.certainty is Certainty.CERTAIN]
     if settings.head:
         chosen = [choice for choice in certain or matching if choice.family.head == settings.head]
@@ -74,6 +91,10 @@ def choose(signature: Signature, settings: DetectorModel) -> HeadChoice:
     elif likely:
         heads = ", ".join(_heads(likely))
         advice = f"set head only if you know that its architecture is one of these: {heads}"
+    elif _is_one_vector(signature.trials[0]):
+        advice = (
+            "for a classifier use task: image-classification, and otherwise head: raw with a parser"
+        )
     else:
         advice = "no head is certain to fit, so use head: raw with a parser"
     raise ModelError(f"{problem} its outputs, {shapes}; {advice}")
@@ -83,12 +104,39 @@ def _heads(choices: list[HeadChoice]) -> list[str]:
     return list(dict.fromkeys(choice.family.head for choice in choices))
 
 
-def _require_plain_detector(signature: Signature) -> None:
+def _is_one_vector(trial: TrialRun) -> bool:
+    return len(trial.outputs) == 1 and sum(side > 1 for side in trial.outputs[0].shape) == 1
+
+
+def _prototypes(signature: Signature, trial: TrialRun) -> Prototypes | None:
+    expected = signature.export.task == SEGMENT
+    return find_prototypes(
+        trial.outputs, trial.size, expected=expected, channels_last=signature.channels_last
+    )
+
+
+def _box_outputs(family: Family, signature: Signature, trial: TrialRun) -> tuple[Output, ...]:
+    """The outputs for a family's reader, less all that is for masks. Empty if it has no masks."""
+    if family is RAW or not (prototypes := _prototypes(signature, trial)):
+        return trial.outputs
+    tables = [output for output in trial.outputs if len(output.shape) == 2]
+    if family not in ULTRALYTICS_YOLO or len(tables) != 1:
+        return ()
+    return (without_coefficients(tables[0], prototypes.count, by_column=family.by_column),)
+
+
+def _require_boxes(signature: Signature) -> None:
     """Refuse other tasks: a head would read keypoints, angles or mask coefficients as scores."""
     export, trial = signature.export, signature.trials[0]
-    export.require_detection()
-    if has_mask_prototypes(trial.outputs, trial.size):
-        raise ModelError("it gives mask prototypes, so it is a segmentation export: not served")
+    export.require_boxes()
+    if _prototypes(signature, trial):
+        return
+    if export.task == SEGMENT:
+        shapes = ", ".join(map(str, trial.outputs))
+        raise ModelError(
+            f"it is an Ultralytics segmentation export, but has no mask prototypes among its "
+            f"outputs, {shapes}; export it again"
+        )
     if export.by_ultralytics and export.task is None and signature.labels:
         match, table = YOLOV8.read(trial.outputs, trial.size), trial.outputs[0]
         columns = match is not None and match.certainty is Certainty.CERTAIN
@@ -99,44 +147,94 @@ def _require_plain_detector(signature: Signature) -> None:
             )
 
 
-def _from_metadata(signature: Signature) -> HeadChoice | None:
+def _from_metadata(signature: Signature, kind: Kind) -> HeadChoice | None:
     """The head that Ultralytics' metadata implies. None without any, or if outputs were changed."""
     export, trial = signature.export, signature.trials[0]
-    table = trial.outputs[0]
-    if not export.by_ultralytics or len(table.shape) != 2:
+    if not export.by_ultralytics:
         return None
-    rows, columns = table.shape
-    # A box, then a score for each class.
-    width = 4 + len(signature.labels) if signature.labels else None
-    final_rows = columns == 6 and (table.ends_whole or export.nms or export.end2end)
+    family = _rtdetr_layout(signature, kind)
+    if family:
+        return HeadChoice(family, trial, LayoutMatch((trial.outputs[0].name,), Certainty.CERTAIN))
+
+    for family in (YOLO_E2E, YOLOV8):
+        outputs = _box_outputs(family, signature, trial)
+        if not outputs or len((table := outputs[0]).shape) != 2:
+            continue
+        if family is YOLOV8:
+            fits, peak = table.shape[0] == _box_and_scores(signature), table.column_peak
+        else:
+            fits, peak = _has_final_rows(signature, table), table.row_peak
+        # The trial may have found nothing, so it can't show that boxes are fractions. Final rows
+        # are fractions only from the older converter, whose inputs are channels last.
+        fractions = kind == "tflite" and (family is YOLOV8 or signature.channels_last)
+        fractions = fractions and peak < max(trial.size) / 2
+        table = in_pixels(table, trial.size) if fractions else table
+        if fits and family.read((table, *outputs[1:]), trial.size):
+            match = LayoutMatch((table.name,), Certainty.CERTAIN)
+            return HeadChoice(family, trial, match, fractions)
+    return None
+
+
+def _rtdetr_layout(signature: Signature, kind: Kind) -> Family | None:
+    """The layout of an Ultralytics export, if it is of RT-DETR."""
+    export, trial = signature.export, signature.trials[0]
+    table = trial.outputs[0]
+    if len(table.shape) != 2 or export.task == SEGMENT:
+        return None
+    final_rows = _has_final_rows(signature, table)
     rtdetr = export.rtdetr
     if rtdetr is None:  # The description may hold only the name of a checkpoint, such as "best".
         few_rows = RTDETR_SCORE_ROWS.read(trial.outputs, trial.size) or final_rows
-        rtdetr = bool(few_rows) and are_fractions(table.row_peak)
-        rtdetr = rtdetr and not (export.nms or export.end2end)
-
-    # With two classes, both of RT-DETR's layouts have six columns.
-    old = export.version is not None and export.version < _RTDETR_FINAL_ROWS_SINCE
-    if rtdetr and width in (None, columns) and (old or not final_rows):
-        family = RTDETR_SCORE_ROWS
-    elif rtdetr and final_rows:
-        family = RTDETR_FINAL_ROWS
-    elif final_rows and YOLO_E2E.read(trial.outputs, trial.size):
-        family = YOLO_E2E
-    elif rows == width and YOLOV8.read(trial.outputs, trial.size):
-        family = YOLOV8
-    else:
+        yolo = export.nms or export.end2end or (kind == "tflite" and table.corners)
+        rtdetr = bool(few_rows) and are_fractions(table.row_peak) and not yolo
+    if not rtdetr:
         return None
-    return HeadChoice(family, trial, LayoutMatch((table.name,), Certainty.CERTAIN))
+
+    # With two classes, both layouts have six columns.
+    old = export.version is not None and export.version < _RTDETR_FINAL_ROWS_SINCE
+    if _box_and_scores(signature) in (None, table.shape[1]) and (old or not final_rows):
+        return RTDETR_SCORE_ROWS
+    return RTDETR_FINAL_ROWS if final_rows else None
 
 
-def _match_family(family: Family, signature: Signature) -> HeadChoice | None:
+def _box_and_scores(signature: Signature) -> int | None:
+    """How many values a box and a score for each class are."""
+    return 4 + len(signature.labels) if signature.labels else None
+
+
+def _has_final_rows(signature: Signature, table: Output) -> bool:
+    export = signature.export
+    return table.shape[1] == 6 and (table.ends_whole or export.nms or export.end2end)
+
+
+def _match_family(family: Family, signature: Signature, kind: Kind) -> HeadChoice | None:
     default = family.framing.place(Size(1, 1)).canvas
     trial = next(
         (trial for trial in signature.trials if trial.size == default), signature.trials[0]
     )
-    match = family.read(trial.outputs, trial.size)
-    return HeadChoice(family, trial, match) if match else None
+    if not (outputs := _box_outputs(family, signature, trial)):
+        return None
+    if match := family.read(outputs, trial.size):
+        return HeadChoice(family, trial, match)
+    if kind != "tflite" or family not in ULTRALYTICS_YOLO:
+        return None
+
+    # Their makers' `.tflite` exports divide the boxes by the input's size, for int8's sake.
+    table, *others = outputs
+    match = family.read((in_pixels(table, trial.size), *others), trial.size)
+    if match and family is YOLO_E2E and match.certainty is Certainty.CERTAIN:
+        match = replace(match, certainty=Certainty.LIKELY)  # RT-DETR's final rows look the same.
+    return HeadChoice(family, trial, match, fractions=True) if match else None
+
+
+def _scaling(family: Family, signature: Signature) -> Scaling:
+    real = signature.scaling or family.scaling
+    if not signature.takes_bytes:
+        return real
+    # TensorFlow's detectors take plain pixels, whatever those are said to stand for.
+    if signature.quantisation and family not in (TF_SSD, RAW):
+        return signature.quantisation.after(real)
+    return ZERO_TO_255
 
 
 def _framing(choice: HeadChoice, signature: Signature, settings: DetectorModel) -> Framing:

@@ -32,6 +32,10 @@ class Family:
     channels: Channels = "rgb"
     logits: bool = False
     """Whether its first output is logits, among which minus infinity is a score of 0."""
+    by_column: bool = False
+    """Whether its table has a column for each candidate, rather than a row."""
+    clip_before_nms: bool = True
+    """Whether the family's reference clips boxes to the picture before NMS, rather than after."""
 
 
 _STRETCH_300 = Framing("stretch", Size(300, 300), antialias=False)
@@ -92,8 +96,12 @@ RTDETR_FINAL_ROWS = Family(
 RTDETR_SCORE_ROWS = replace(
     RTDETR_FINAL_ROWS, decoder="rtdetr_score_rows", read=layouts.rtdetr_score_rows
 )
-YOLOV5 = Family("yolov5", "yolov5", layouts.yolov5_rows, _LETTERBOX, ZERO_TO_ONE)
-YOLOV8 = Family("yolov8", "yolov8", layouts.yolov8_columns, _LETTERBOX, ZERO_TO_ONE)
+YOLOV5 = Family(
+    "yolov5", "yolov5", layouts.yolov5_rows, _LETTERBOX, ZERO_TO_ONE, clip_before_nms=False
+)
+YOLOV8 = replace(
+    YOLOV5, head="yolov8", decoder="yolov8", read=layouts.yolov8_columns, by_column=True
+)
 YOLO_E2E = Family(
     "yolo-e2e", "yolo_e2e", layouts.yolo_final_rows, _LETTERBOX, ZERO_TO_ONE, iou_threshold=1
 )
@@ -104,9 +112,13 @@ YOLOX = Family(
     replace(_LETTERBOX, centred=False),
     ZERO_TO_255,
     channels="bgr",
+    clip_before_nms=False,
 )
 TF_SSD = Family("tf-ssd", "tf_ssd", layouts.final_layers, _STRETCH_300, ZERO_TO_255)
 RAW = Family("raw", "", layouts.as_declared, _STRETCH_640, ZERO_TO_ONE)
+
+ULTRALYTICS_YOLO = (YOLOV5, YOLOV8, YOLO_E2E)
+"""The families that have segmentation exports, and whose `.tflite` boxes may be fractions."""
 
 FAMILIES = (
     YOLOV5,

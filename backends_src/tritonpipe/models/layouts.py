@@ -5,8 +5,9 @@ two-dimensional output.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import product
 
 from tritonpipe.vision.framing import Size
 
@@ -15,7 +16,7 @@ _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _YOLOV5_ANCHORS = 3
 _E2E_ROWS = 300
 _MOST_QUERIES = 1000
-_MASK_PROTOTYPES = 32
+MASK_PROTOTYPES = 32
 # A box may reach a little beyond the picture.
 _LARGEST_FRACTION = 2
 
@@ -39,6 +40,10 @@ class Output:
     """Of a table: whether each row's third and fourth values were above 0, as a box's sides are."""
     probabilities: bool = False
     """Of a table: whether all values were in 0..1 and some above 0, which logits never are."""
+    sixth_whole: bool = True
+    """Of a table: whether each row's sixth value was an integer, as a final row's class id is."""
+    corners: bool = False
+    """Of a table: whether each row could start with `x1 y1 x2 y2`, the larger values last."""
 
     def __str__(self) -> str:
         return f"{self.name} [{', '.join(['B', *map(str, self.shape)])}]"
@@ -82,10 +87,43 @@ def are_fractions(peak: float) -> bool:
     return 0.01 < peak <= _LARGEST_FRACTION
 
 
-def has_mask_prototypes(outputs: Sequence[Output], size: Size) -> bool:
-    [quarter] = grid_sizes(size, [4])
-    shapes = ((_MASK_PROTOTYPES, *quarter), (*quarter, _MASK_PROTOTYPES))
-    return len(outputs) > 1 and any(output.shape in shapes for output in outputs)
+@dataclass(frozen=True)
+class Prototypes:
+    """The output of a segmentation export from which each box's coefficients mix its mask."""
+
+    name: str
+    count: int
+    channels_last: bool
+
+
+def find_prototypes(
+    outputs: Sequence[Output], size: Size, *, expected: bool, channels_last: bool
+) -> Prototypes | None:
+    """Prototypes are 32 maps at a quarter of the input's size. If `expected`, they may differ.
+
+    Where the shape fits both ways, they are laid out like the input, which is `channels_last`.
+    """
+    grids = grid_sizes(size, (4, 2, 8, 1) if expected else (4,))
+    maps = [output for output in outputs if len(output.shape) == 3 and len(outputs) > 1]
+    for grid, output, last in product(grids, maps, (channels_last, not channels_last)):
+        count, *sides = output.shape[-1:] + output.shape[:-1] if last else output.shape
+        if tuple(sides) == grid and (expected or count == MASK_PROTOTYPES):
+            return Prototypes(output.name, count, last)
+    return None
+
+
+def without_coefficients(table: Output, count: int, *, by_column: bool) -> Output:
+    """A segmentation export's table, as it would be with boxes and scores alone."""
+    rows, columns = table.shape
+    if by_column:
+        return replace(table, shape=(max(rows - count, 0), columns))
+    return replace(table, shape=(rows, max(columns - count, 0)), ends_whole=table.sixth_whole)
+
+
+def in_pixels(table: Output, size: Size) -> Output:
+    """A table whose boxes are fractions of the input, as it would be with boxes in pixels."""
+    side = max(size)
+    return replace(table, row_peak=table.row_peak * side, column_peak=table.column_peak * side)
 
 
 def final_layers(outputs: Sequence[Output], size: Size) -> LayoutMatch | None:
@@ -176,9 +214,9 @@ def yolov5_rows(table: Output, size: Size) -> Certainty | None:
 def yolox_rows(table: Output, size: Size) -> Certainty | None:
     """YOLOX has one row per grid cell. So have others, such as YOLOv6, but with decoded boxes."""
     rows, columns = table.shape
-    in_pixels = table.row_peak > max(size) / 4
+    decoded = table.row_peak > max(size) / 4
     in_fractions = are_fractions(table.row_peak) and table.positive_sizes
-    if columns <= 5 or in_pixels or in_fractions or not grid_strides(size, rows):
+    if columns <= 5 or decoded or in_fractions or not grid_strides(size, rows):
         return None
     return Certainty.CERTAIN
 

@@ -30,6 +30,20 @@ class Scaling:
         return f"pixels 0..{white}, mean {mean}, std {std}"
 
 
+@dataclass(frozen=True)
+class Quantisation:
+    """An integer q stands for (q - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+    def after(self, real: Scaling) -> Scaling:
+        """The scaling from pixels to the integers that stand for their `real` values."""
+        steps = tuple(std * self.scale for std in real.std)
+        means = (mean - self.zero_point * step for mean, step in zip(real.mean, steps, strict=True))
+        return Scaling(tuple(means), steps)
+
+
 ZERO_TO_ONE = Scaling()
 ZERO_TO_255 = Scaling(std=(1 / 255,) * 3)
 MINUS_ONE_TO_ONE = Scaling((0.5,) * 3, (0.5,) * 3)

@@ -19,6 +19,7 @@ from tritonpipe.errors import ModelError
 from tritonpipe.machine import cache_folder
 from tritonpipe.models.families import FAMILIES, RAW
 from tritonpipe.models.layouts import Output
+from tritonpipe.models.scaling import Quantisation, Scaling
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.ultralytics import Export
 from tritonpipe.vision.framing import Size
@@ -45,16 +46,26 @@ class Signature:
     channels: int = 3
     """3 for colour, or 1 for grey."""
     export: Export = field(default_factory=Export)
+    scaling: Scaling | None = None
+    """The normalisation that the file asks for, of real values."""
+    quantisation: Quantisation | None = None
+    """What the bytes of a uint8 input stand for, if the file says."""
 
 
 SIGNATURE = TypeAdapter(Signature)
 # Part of the cache key. Raise it whenever the probe's result changes.
-_PROBE_REVISION = 4
+_PROBE_REVISION = 5
 
 
 def find_signature(source: ModelSource, settings: DetectorModel) -> Signature:
-    sizes = [f"{size.height},{size.width}" for size in _sizes_to_try(settings)]
-    arguments = [source.kind, str(source.path), "given" if settings.input_size else "usual", *sizes]
+    """The signature of a detector, at the user's input size or at each family's usual one."""
+    return probe_signature(source, _sizes_to_try(settings), given=bool(settings.input_size))
+
+
+def probe_signature(source: ModelSource, sizes: list[Size], *, given: bool) -> Signature:
+    """The file's own size goes before `sizes`, unless they are `given` and it allows others."""
+    sides = [f"{size.height},{size.width}" for size in sizes]
+    arguments = [source.kind, str(source.path), "given" if given else "usual", *sides]
     status = source.path.stat()
     versions = version("tritonpipe"), _PROBE_REVISION
     identity = (arguments, status.st_size, status.st_ctime_ns, versions)

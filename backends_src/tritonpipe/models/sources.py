@@ -15,7 +15,8 @@ from tritonpipe.models import hub
 ROOT_VARIABLE = "TRITONPIPE_MODELS"
 TORCHVISION = "torchvision:"
 
-Kind = Literal["transformers", "torchvision", "tflite", "onnx", "pt2", "torchscript"]
+Kind = Literal["transformers", "torchvision", "tflite", "tflite-ssd", "onnx", "pt2", "torchscript"]
+"""A `.tflite` file becomes `tflite-ssd` once it is known that torch can run it."""
 
 _KIND_BY_SUFFIX: dict[str, Kind] = {
     ".tflite": "tflite",

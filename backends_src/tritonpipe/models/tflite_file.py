@@ -1,9 +1,8 @@
-"""Reads a TensorFlow-zoo SSD in `.tflite` form into plain data, with its weights dequantised."""
+"""Describes a `.tflite` detector. An SSD from TensorFlow's zoo is read into plain data, for torch.
 
-import struct
-import zipfile
-import zlib
-from contextlib import suppress
+LiteRT runs any other.
+"""
+
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,22 @@ import numpy as np
 
 from tritonpipe.contract.settings import DetectorModel
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, ModelError, gist, needs_extra
+from tritonpipe.models import exported
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.families import SSD_TENSORFLOW
+from tritonpipe.models.families import RAW, SSD_TENSORFLOW, TF_SSD
+from tritonpipe.models.signature import find_signature
 from tritonpipe.models.sources import ModelSource
-from tritonpipe.models.ultralytics import parse_value, read_export
-from tritonpipe.textfile import decode_text
+from tritonpipe.models.tflite_metadata import (
+    DETECTION_OP,
+    TfliteMetadata,
+    op_name,
+    open_model,
+    read_metadata,
+)
 from tritonpipe.vision.framing import Size
-from tritonpipe.vision.label_file import parse_labels
 
 OUTPUTS = ("class_logits", "box_encodings", "anchors")
 
-_DETECTION_OP = "TFLite_Detection_PostProcess"
 # Each op that can be translated, and the class of its options in the schema.
 _OPTIONS = {
     "CONV_2D": "Conv2DOptions",
@@ -64,55 +67,48 @@ class TfliteGraph:
 
 
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
-    attached = _attached_files(source.path)
-    _refuse_ultralytics(attached)
-    graph = read_graph(source.path)
-    family = SSD_TENSORFLOW
+    metadata = read_metadata(source.path)
+    if metadata.detection and metadata.ops <= {*_OPTIONS, DETECTION_OP}:
+        return _describe_ssd(replace(source, kind="tflite-ssd"), metadata)
+    card = exported.describe(source, settings)
+    if not metadata.detection or card.family not in (TF_SSD, RAW):
+        return card
+    # The op has run NMS. The networks that end in it take -1..1, unless they say otherwise.
+    stated = metadata.scaling or find_signature(source, settings).takes_bytes
+    return replace(
+        card,
+        scaling=card.scaling if stated else SSD_TENSORFLOW.scaling,
+        iou_threshold=1,
+        class_count=metadata.detection.options.get("num_classes"),
+    )
+
+
+def _describe_ssd(source: ModelSource, metadata: TfliteMetadata) -> DetectorCard:
+    graph, family = read_graph(source.path), SSD_TENSORFLOW
     framing = replace(family.framing, size=Size(*graph.values[graph.input].shape[1:3]))
     iou = round(graph.detection.options.get("nms_iou_threshold", family.iou_threshold), 6)
-    return DetectorCard(source, family, OUTPUTS, framing, family.scaling, iou, _labels(attached))
+    scaling = metadata.scaling if graph.values[graph.input].bounds is None else None
+    return DetectorCard(
+        source, family, OUTPUTS, framing, scaling or family.scaling, iou, metadata.labels
+    )
 
 
 def read_graph(path: Path) -> TfliteGraph:
-    data = path.read_bytes()
-    if data[4:8] != b"TFL3":
-        raise ModelError("not a TensorFlow Lite file")
-    with needs_extra("stages"):
-        import tflite
-    try:
-        model = tflite.Model.GetRootAs(data, 0)
+    with open_model(path) as model:
         graph = model.Subgraphs(0)
         ops = [_op(model, graph.Operators(i)) for i in range(graph.OperatorsLength())]
-        _refuse_other_ops(ops)
         values = [_value(model, graph.Tensors(i)) for i in range(graph.TensorsLength())]
-        detection = next(op for op in ops if op.kind == _DETECTION_OP)
+        [detection] = (op for op in ops if op.kind == DETECTION_OP)
         ops.remove(detection)
         return TfliteGraph(tuple(values), graph.Inputs(0), tuple(ops), detection)
-    except (struct.error, ValueError, TypeError, LookupError, AttributeError) as error:
-        raise ModelError(f"the file is truncated or corrupt: {gist(error)}") from error
-
-
-def _refuse_other_ops(ops: list[Op]) -> None:
-    kinds = {op.kind for op in ops}
-    if others := sorted(kinds - {*_OPTIONS, _DETECTION_OP}):
-        raise ModelError(
-            f"can't translate the op {', '.join(others)}; an SSD from the TensorFlow zoo has only "
-            f"{', '.join(_OPTIONS)} and {_DETECTION_OP}"
-        )
-    if _DETECTION_OP not in kinds:
-        raise ModelError(f"it has no {_DETECTION_OP} op, which is what holds an SSD's anchors")
 
 
 def _op(model: Any, operator: Any) -> Op:
     import tflite
     from flatbuffers import flexbuffers
 
-    code = model.OperatorCodes(operator.OpcodeIndex())
-    kind = tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"number {code.BuiltinCode()}")
-    options = None
-    if kind == "CUSTOM":
-        kind = code.CustomCode().decode()
-    if kind == _DETECTION_OP:
+    kind, options = op_name(model.OperatorCodes(operator.OpcodeIndex())), None
+    if kind == DETECTION_OP:
         options = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes())
     elif (name := _OPTIONS.get(kind)) and (table := operator.BuiltinOptions()):
         options = getattr(tflite, name)()
@@ -139,29 +135,3 @@ def _value(model: Any, tensor: Any) -> Value:
         along = (-1,) + (1,) * (len(shape) - axis - 1)
         scale, zero = scale.reshape(along), zero.reshape(along)
     return Value(shape, ((constant.astype(np.int64) - zero) * scale).astype(np.float32), None)
-
-
-def _attached_files(path: Path) -> dict[str, bytes]:
-    """The files in a `.tflite` model's metadata, which makes the model a zip archive too."""
-    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-    return {}
-
-
-def _refuse_ultralytics(attached: dict[str, bytes]) -> None:
-    for content in attached.values():
-        metadata = parse_value(content.decode(errors="replace"))
-        if isinstance(metadata, dict) and (export := read_export(metadata)).by_ultralytics:
-            export.require_detection()
-            raise ModelError(
-                "it is an Ultralytics .tflite export, which is not served; export the model with "
-                "format=onnx"
-            )
-
-
-def _labels(attached: dict[str, bytes]) -> tuple[str, ...] | None:
-    with suppress(InvalidInput):
-        for name, content in attached.items():
-            if "label" in name.lower():
-                return parse_labels(decode_text(content))
-    return None

@@ -11,14 +11,9 @@ from typing import Any
 from tritonpipe.errors import ModelError
 from tritonpipe.vision.framing import Size
 
-DETECT = "detect"
-_OTHER_TASKS = {
-    "segment": "segmentation",
-    "pose": "pose",
-    "obb": "rotated-box",
-    "classify": "classification",
-}
-_TASK_BY_SUFFIX = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "classify"}
+DETECT, SEGMENT, CLASSIFY = "detect", "segment", "classify"
+_UNSERVED_TASKS = {"pose": "pose", "obb": "rotated-box"}
+_TASK_BY_SUFFIX = {"seg": SEGMENT, "pose": "pose", "obb": "obb", "cls": CLASSIFY}
 
 
 @dataclass(frozen=True)
@@ -35,12 +30,19 @@ class Export:
     batch: int | None = None
     channels: int | None = None
 
-    def require_detection(self) -> None:
-        if self.task not in (None, DETECT):
-            kind = _OTHER_TASKS.get(self.task, self.task)
+    def require_served(self) -> None:
+        if self.task not in (None, DETECT, SEGMENT, CLASSIFY):
+            kind = _UNSERVED_TASKS.get(self.task, self.task)
             raise ModelError(
                 f'it is an Ultralytics {kind} export (task "{self.task}"), which is not served; '
-                f'use a model whose task is "{DETECT}"'
+                f'use a model whose task is "{DETECT}", "{SEGMENT}" or "{CLASSIFY}"'
+            )
+
+    def require_boxes(self) -> None:
+        self.require_served()
+        if self.task == CLASSIFY:
+            raise ModelError(
+                "it is an Ultralytics classification export; use task: image-classification"
             )
 
 
@@ -49,7 +51,7 @@ def read_export(metadata: Mapping[str, Any]) -> Export:
     values = {key: parse_value(value) for key, value in metadata.items()}
     description, task = str(values.get("description", "")), values.get("task")
     if "Ultralytics" not in f"{values.get('author')} {description}" and not (
-        task in (DETECT, *_OTHER_TASKS) and "names" in values
+        task in (DETECT, *_TASK_BY_SUFFIX.values()) and "names" in values
     ):
         return Export()
 

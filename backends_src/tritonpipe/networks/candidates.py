@@ -20,6 +20,8 @@ class HeadContext:
 
     canvas: Size
     label_count: int | None
+    class_count: int | None = None
+    """The number of classes, if the file states it and the outputs don't show it."""
 
     def expect_classes(self, *counts: int) -> None:
         if self.label_count not in (None, *counts):
@@ -46,6 +48,8 @@ class Candidates:
     """Whether most candidates are noise, to be dropped before they leave the device."""
     logits: bool = False
     """Whether the scores have yet to go through a sigmoid, which only those that are kept need."""
+    coefficients: Tensor | None = None
+    """[B,N,K], of a segmentation export: each box's weights for the mask prototypes."""
 
 
 def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""One way to call an ONNX, torch.export or TorchScript file, whichever engine has loaded it."""
+"""One way to call an exported file of any kind, whichever engine has loaded it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tritonpipe.errors import ModelError
+from tritonpipe.models.scaling import Quantisation, Scaling
 from tritonpipe.networks.outputs import Outputs
 
 
@@ -19,6 +20,10 @@ class ExportedModel:
     dtype: torch.dtype
     metadata: Mapping[str, Any]
     max_batch: int | None = None
+    scaling: Scaling | None = None
+    """The normalisation that the file asks for."""
+    quantisation: Quantisation | None = None
+    """What the bytes of a uint8 input stand for, if the file says."""
 
     def __call__(self, pixels: Tensor, channels_last: bool) -> Outputs:
         """Run on [B,3,H,W]. Outputs that have no name get `output0`, `output1`…"""

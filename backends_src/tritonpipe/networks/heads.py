@@ -172,6 +172,10 @@ def tf_ssd(
     context: HeadContext, count: Tensor, scores: Tensor, classes: Tensor, boxes_yxyx: Tensor
 ) -> Candidates:
     """A TensorFlow detector with its own post-processing, which gives the four layers already."""
+    if context.class_count:
+        context.expect_classes(context.class_count, context.class_count + 1)
+        # The classes count from 0, but a label table may start with a line for the background.
+        classes = classes + int(context.label_count == context.class_count + 1)
     real = _real_rows(count, scores)
     boxes = context.to_pixels(boxes_yxyx[..., [1, 0, 3, 2]])
     return Candidates(boxes, scores.where(real, torch.nan), classes, dense=False)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from tritonpipe.contract.settings import Compute
 from tritonpipe.errors import ModelError, TritonpipeError
-from tritonpipe.models.layouts import Output
+from tritonpipe.models.layouts import MASK_PROTOTYPES, Output
 from tritonpipe.models.signature import SIGNATURE, Signature, TrialRun
 from tritonpipe.models.sources import Kind, ModelSource
 from tritonpipe.models.ultralytics import Export, class_names, read_export
@@ -70,7 +70,7 @@ def probe(model: ExportedModel, sizes: list[Size], *, given: bool = False) -> Si
                 failure = failure or error
         if runs:
             return _signature(layout, export, batch, runs)
-    export.require_detection()
+    export.require_served()
     cause = str(failure).strip().splitlines()[-1]
     tried = " or ".join(map(str, candidates))
     raise ModelError(f"it does not run on {tried} pictures (is input_size right?): {cause}")
@@ -130,6 +130,8 @@ def _signature(
         class_names(model.metadata),
         layout.channels,
         export,
+        model.scaling,
+        model.quantisation,
     )
 
 
@@ -144,14 +146,17 @@ def _output(name: str, value: Tensor) -> Output:
         row_peak=float(value[:, :4].max()),
         column_peak=float(value[:4].max()),
         ends_whole=bool((value[:, -1] % 1 == 0).all()),
+        sixth_whole=bool((value[:, 5:6] % 1 == 0).all()),
+        corners=bool((value[:, 2:4] >= value[:, :2]).all()) if value.shape[1] >= 4 else False,
         positive_sizes=bool((value[:, 2:4] > 0).all()),
         probabilities=bool(value.min() >= 0 and 0 < value.max() <= 1),
     )
 
 
 def _has_padding_rows(value: Tensor) -> bool:
-    """Whether a tensor looks like an NMS's result: rows of six values, filled up with zeros."""
-    return value.ndim == 3 and value.shape[2] == 6 and not value[-1, -1:].any()
+    """Whether a tensor looks like an NMS's result: final rows, filled up with zeros."""
+    widths = (6, 6 + MASK_PROTOTYPES)
+    return value.ndim == 3 and value.shape[2] in widths and not value[-1, -1:].any()
 
 
 def _agree(together: Outputs, alone: Outputs, unbatched: tuple[str, ...]) -> bool:

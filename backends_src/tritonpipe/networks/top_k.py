@@ -1,7 +1,7 @@
 """Keeps the best of a head's (box, class) pairs, on the device that holds them.
 
 Both functions give a table for each picture, with the rows `score class x1 y1 x2 y2` and a column
-for each pair, in the network's order.
+for each pair, in the network's order. Any mask coefficients follow in further rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tritonpipe.contract.tensors import Array
 from tritonpipe.networks.candidates import Candidates
@@ -37,13 +38,13 @@ def top_k_on_device(found: Candidates, thresholds: Sequence[float], top_k: TopK)
     picture, row, column = keep.nonzero(as_tuple=True)
     classes = column + found.first_class if found.classes is None else found.classes[picture, row]
     labelled = torch.stack([picture.float(), scores[picture, row, column], classes.float()])
-    table = torch.cat([labelled, found.boxes_xyxy[picture, row].T]).cpu().numpy()
+    table = torch.cat([labelled, *(part[picture, row].T for part in _per_box(found))]).cpu().numpy()
     return np.split(table[1:], table[0].searchsorted(np.arange(1, len(thresholds))), axis=1)
 
 
 def top_k_on_host(found: Candidates, thresholds: Sequence[float], top_k: TopK) -> Iterator[Array]:
     """Select in numpy, which has vector code for booleans where torch has not."""
-    all_scores, all_boxes = found.scores.numpy(), found.boxes_xyxy.numpy()
+    all_scores, per_box = found.scores.numpy(), [part.numpy() for part in _per_box(found)]
     for picture, threshold in enumerate(np.array(thresholds, np.float32)):
         scores = all_scores[picture]
         pairs = (_best_of_each_class if top_k.per_class else _best)(scores, threshold, top_k.count)
@@ -52,8 +53,12 @@ def top_k_on_host(found: Candidates, thresholds: Sequence[float], top_k: TopK) -
             classes = pairs - rows * scores.shape[1] + found.first_class
         else:
             rows, classes = pairs, found.classes.numpy()[picture, pairs]
-        boxes = all_boxes[picture].T.take(rows, axis=1)
-        yield np.concatenate([[scores.take(pairs)], [classes], boxes], dtype=np.float32)
+        parts = (part[picture].T.take(rows, axis=1) for part in per_box)
+        yield np.concatenate([[scores.take(pairs)], [classes], *parts], dtype=np.float32)
+
+
+def _per_box(found: Candidates) -> list[Tensor]:
+    return [part for part in (found.boxes_xyxy, found.coefficients) if part is not None]
 
 
 def _best(scores: Array, threshold: np.float32, count: int) -> Array:

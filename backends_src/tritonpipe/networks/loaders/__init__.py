@@ -14,7 +14,8 @@ from tritonpipe.networks.image_runner import ImageRunner
 _LOADERS = {
     "transformers": "hub_detector",
     "torchvision": "torchvision_ssd",
-    "tflite": "tflite_ssd",
+    "tflite-ssd": "tflite_ssd",
+    "tflite": "exported",
     "onnx": "exported",
     "pt2": "exported",
     "torchscript": "exported",

@@ -1,13 +1,14 @@
-"""ONNX, torch.export and TorchScript files, made to take a batch of any size."""
+"""ONNX, torch.export, TorchScript and `.tflite` files, made to take a batch of any size."""
 
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from tritonpipe.contract.settings import DetectorNetwork
+from tritonpipe.contract.settings import Compute, DetectorNetwork
 from tritonpipe.models.card import DetectorCard
-from tritonpipe.models.signature import find_signature
+from tritonpipe.models.signature import Signature, find_signature
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.outputs import Outputs
 from tritonpipe.networks.runtime import Traits, choose_runtime
@@ -16,9 +17,14 @@ from tritonpipe.networks.runtime import Traits, choose_runtime
 def load(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
 ) -> Network:
-    signature = find_signature(card.source, settings)
-    runtime = choose_runtime(device, settings, Traits(file_format=card.source.kind))
-    model = runtime.open(card.source)
+    return open_network(card.source, find_signature(card.source, settings), settings, device)
+
+
+def open_network(
+    source: ModelSource, signature: Signature, settings: Compute, device: torch.device
+) -> Network:
+    runtime = choose_runtime(device, settings, Traits(file_format=source.kind))
+    model = runtime.open(source)
 
     def forward(pixels: Tensor) -> Outputs:
         count = len(pixels)
