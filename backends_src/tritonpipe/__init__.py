@@ -12,19 +12,24 @@ if TYPE_CHECKING:
     from tritonpipe.client.async_client import AsyncClient
     from tritonpipe.client.client import Client
     from tritonpipe.tasks.fill_mask import Filler, Fillers
+    from tritonpipe.tasks.image_classification import ClassScore, ImageLabels
+    from tritonpipe.tasks.image_embedding import Embedding
     from tritonpipe.tasks.token_classification import Entities, Entity
     from tritonpipe.video.job import VideoFrame
 
 __all__ = [
     "AsyncClient",
+    "ClassScore",
     "Classification",
     "Client",
     "Detection",
     "Detections",
+    "Embedding",
     "Entities",
     "Entity",
     "Filler",
     "Fillers",
+    "ImageLabels",
     "InvalidInput",
     "LabelScore",
     "Mask",
@@ -36,11 +41,14 @@ __all__ = [
 ]
 _LAZY = {
     "AsyncClient": "client.async_client",
+    "ClassScore": "tasks.image_classification",
     "Client": "client.client",
+    "Embedding": "tasks.image_embedding",
     "Entities": "tasks.token_classification",
     "Entity": "tasks.token_classification",
     "Filler": "tasks.fill_mask",
     "Fillers": "tasks.fill_mask",
+    "ImageLabels": "tasks.image_classification",
     "VideoFrame": "video.job",
 }
 

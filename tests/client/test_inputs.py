@@ -1,9 +1,11 @@
 """What a caller gives is sent whole, or refused."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from tritonpipe import Client, InvalidInput
 from tritonpipe.client.inputs import exact_array, image_inputs, text_inputs
@@ -71,3 +73,18 @@ def test_bytes_and_strings_are_sent_as_they_were_given(name, array, sent):
 def test_files_whose_lengths_are_lost_are_refused():
     with pytest.raises(InvalidInput, match=r"blob: .*dtype=object"):
         exact_array("blob", np.array([b"a\0b\0", b"c\0d\0\0"]))
+
+
+def test_a_pillow_image_goes_as_its_file_would_show_upright_and_over_white():
+    image = Image.new("RGBA", (2, 1))
+    image.putpixel((0, 0), (255, 0, 0, 255))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6  # A quarter turn clockwise.
+    image.save(file := io.BytesIO(), "PNG", exif=exif)
+    assert image_inputs(Image.open(file))["PIXELS"].tolist() == [[[[255, 0, 0]], [[255, 255, 255]]]]
+
+
+def test_a_pillow_image_that_is_cut_short_is_bad_input():
+    Image.linear_gradient("L").save(file := io.BytesIO(), "BMP")
+    with pytest.raises(InvalidInput, match=r"can't read the Pillow image: .*truncated"):
+        image_inputs(Image.open(io.BytesIO(file.getvalue()[:5000])))

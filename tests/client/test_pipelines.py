@@ -89,3 +89,22 @@ def test_no_pipeline_is_guessed(serving, models, message):
 def test_a_grpc_url_holds_no_more_than_a_name():
     with pytest.raises(InvalidInput, match="grpc://HOST:PORT/NAME"):
         Client("grpc://127.0.0.1:1/models/a")
+
+
+def on_pictures(*outputs):
+    return {"inputs": [{"name": "IMAGE"}], "outputs": [{"name": name} for name in outputs]}
+
+
+def test_an_embedding_that_a_custom_step_adds_makes_no_embedder(serving):
+    client, _ = serving(
+        {
+            "boxes": on_pictures("DETECTIONS", "EMBEDDING"),
+            "breeds": on_pictures("RESULT", "EMBEDDING"),
+            "looks": on_pictures("EMBEDDING"),
+            "stars": CLASSIFIER,
+        }
+    )
+    assert called(client.detect, b"file") == "boxes"
+    assert called(client.classify, "text") == "stars"
+    assert called(client.classify_image, b"file") == "breeds"
+    assert called(client.embed_image_many, [np.zeros((1, 1, 3), np.uint8)]) == "looks_pixels"

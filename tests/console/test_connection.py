@@ -26,7 +26,7 @@ def test_where_the_index_is_restricted_the_statistics_list_the_models(console_se
         "objects_detector",
         "objects_postprocess",
     )
-    assert connection.choose("sentiment", "").model.text_task == "text-classification"
+    assert connection.choose("sentiment", "").model.task == "text-classification"
     bgr = connection.choose("yolov5", "").model
     assert (bgr.score_threshold, kinds_of(bgr.inputs[0], bgr, True)[0]) == (0.25, Kind.BGR)
     unknown = connection.choose("nothing", "")

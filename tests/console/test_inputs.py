@@ -58,9 +58,7 @@ def test_examples_suit_the_task_and_do_without_the_sample_photos(monkeypatch):
         raise ConfigError("not installed")
 
     tensor = Tensor("x", "BYTES", (1,))
-    assert (
-        "[MASK]" in example(tensor, ServedModel("m", (), (), text_task="fill-mask"), Kind.TEXT).text
-    )
+    assert "[MASK]" in example(tensor, ServedModel("m", (), (), task="fill-mask"), Kind.TEXT).text
     monkeypatch.setattr(fields, "sample_photos", missing)
     assert example(tensor, MODEL, Kind.FILE) == Entry(Kind.FILE)
 

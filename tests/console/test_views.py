@@ -182,3 +182,14 @@ def test_any_outputs_can_be_drawn_in_any_view(document, numbers):
         page = drawn(as_json(document) | numbers, view)
         assert page.find("section") is not None
         assert page.find(".//script") is None
+
+
+def test_an_embedding_shows_its_length_its_norm_and_the_sign_of_each_value():
+    values = np.zeros((1, 100), np.float32)
+    values[0, [1, 64]] = 3, -4
+    page = drawn({"EMBEDDING": values})
+    assert words(page, "td") == ["EMBEDDING", "100", "5", "-4", "3"]
+    cells = pixels(page)[4::8, 4::8]
+    assert cells.shape[:2] == (2, 64)
+    assert np.argwhere(cells[..., 0] - cells[..., 2] > 50).tolist() == [[0, 1]]
+    assert np.argwhere(cells[..., 2] - cells[..., 0] > 50).tolist() == [[1, 0]]

@@ -13,7 +13,8 @@ from tritonpipe.errors import TritonpipeError
 
 COMMANDS = (
     *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
-    *("detect", "classify", "video", "stream", "eval", "bench", "console", "selfcheck"),
+    *("detect", "classify-image", "embed-image", "classify", "video", "stream"),
+    *("eval", "bench", "console", "selfcheck"),
 )
 
 
@@ -46,7 +47,7 @@ def main() -> None:
     )
     # A command should not wait for the imports of the others.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
-        app.command(name)(import_module(f"tritonpipe.cli.{name}").command)
+        app.command(name)(import_module(f"tritonpipe.cli.{name.replace('-', '_')}").command)
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A locale may have no room for a user's text.
         sys.stdout.reconfigure(errors="replace")

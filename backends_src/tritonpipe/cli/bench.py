@@ -15,7 +15,7 @@ from tritonpipe.client.client import Client
 from tritonpipe.errors import InvalidInput
 from tritonpipe.files.pictures import find_pictures
 from tritonpipe.files.texts import Columns, read_texts
-from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, PipelineKind
+from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, KINDS, PipelineKind
 
 
 class _AnyPipeline(PipelineKind):
@@ -49,11 +49,13 @@ def command(
     if file and not texts:
         raise InvalidInput(f"{file}: there are no texts in it")
     kind = CLASSIFIER if file and not images else DETECTOR
-    kind = _AnyPipeline(**vars(kind)) if asked_pipeline(model, url) else kind
+    others = [other for other in KINDS if other.input == kind.input and other is not kind]
+    if asked_pipeline(model, url):
+        kind, others = _AnyPipeline(**vars(kind)), []
 
     reports: dict[str, Report] = {}
     with (
-        connect(kind, url, spec, model, api_key) as (found, name),
+        connect(kind, url, spec, model, api_key, others) as (found, name),
         Client(found.url, api_key=api_key, retry_for=0) as client,  # A retry would hide an error.
     ):
         call = workload(client, name, photos, texts)

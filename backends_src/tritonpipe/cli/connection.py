@@ -1,7 +1,8 @@
 """Finds a server and a pipeline for a client command, or starts a server for the run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import typer
@@ -12,22 +13,34 @@ from tritonpipe.client.client import DEFAULT_URL, Client
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, InvalidInput
 from tritonpipe.tasks.detection import pixels_model
-from tritonpipe.tasks.task import PipelineKind
+from tritonpipe.tasks.task import PipelineKind, kind_of, tensor_names
+
+Tensors = Mapping[str, tuple[set[str], set[str]]]
+"""By model, the names of its inputs and of its outputs."""
 
 
 @contextmanager
 def connect(
-    kind: PipelineKind, url: str | None, spec: Path | None, model: str | None, api_key: str | None
+    kind: PipelineKind,
+    url: str | None,
+    spec: Path | None,
+    model: str | None,
+    api_key: str | None,
+    or_else: Sequence[PipelineKind] = (),
 ) -> Iterator[tuple[Client, str]]:
-    """A client, and the name of the pipeline to call."""
+    """A client, and the name of the pipeline to call.
+
+    One of a kind in `or_else` is taken if it is asked for, or if there is none of an earlier kind.
+    """
+    kinds = (kind, *or_else)
     if url and spec:
         raise typer.BadParameter("give --url or --spec, not both")
     if url or (not spec and _answers(DEFAULT_URL)):
         model = asked_pipeline(model, url)
         with Client(url or DEFAULT_URL, api_key=api_key) as client:
-            yield client, _choose(kind, model, _served(kind, client, model))
+            yield client, _choose(kinds, model, _served(kinds, client, model))
     else:
-        with _private(kind, spec, model) as connection:
+        with _private(kinds, spec, model) as connection:
             yield connection
 
 
@@ -45,15 +58,19 @@ def _answers(url: str) -> bool:
         return client.ready()
 
 
-def _served(kind: PipelineKind, client: Client, model: str | None) -> list[str]:
-    if model and model in client.models() and kind.fits(client.metadata(model)):
-        return [model]
-    return client.pipelines(kind)
+def _served(kinds: Sequence[PipelineKind], client: Client, model: str | None) -> Tensors:
+    """The named model alone if it will do, which saves asking about every other."""
+    names = client.models()
+    if model and model in names:
+        asked = tensor_names(client.metadata(model))
+        if any(kind.met_by(*asked) for kind in kinds):
+            return {model: asked}
+    return {name: tensor_names(client.metadata(name)) for name in names}
 
 
 @contextmanager
 def _private(
-    kind: PipelineKind, path: Path | None, model: str | None
+    kinds: Sequence[PipelineKind], path: Path | None, model: str | None
 ) -> Iterator[tuple[Client, str]]:
     from tritonpipe.repository.render import blueprints
     from tritonpipe.repository.spec_file import find_spec
@@ -61,12 +78,8 @@ def _private(
 
     spec = find_spec(path)
     models = blueprints(spec)
-    suitable = [
-        found.name
-        for found in models
-        if kind.met_by({t.name for t in found.inputs}, {t.name for t in found.outputs})
-    ]
-    model = _choose(kind, model, suitable)
+    tensors = {m.name: ({t.name for t in m.inputs}, {t.name for t in m.outputs}) for m in models}
+    model = _choose(kinds, model, tensors)
     # Video frames go to a second ensemble over the same stages, which costs no process.
     needed = [found.name for found in models if found.name in (model, pixels_model(model))]
     say(f"Starting a private server for {model}; `tritonpipe serve` keeps one running.")
@@ -80,14 +93,21 @@ def _private(
             triton.kill()
 
 
-def _choose(kind: PipelineKind, asked: str | None, suitable: Sequence[str]) -> str:
+def _choose(kinds: Sequence[PipelineKind], asked: str | None, models: Tensors) -> str:
+    by_kind = {kind: [name for name in models if kind.met_by(*models[name])] for kind in kinds}
+    suitable = list(chain(*by_kind.values()))
+    noun = " or ".join(kind.noun for kind in kinds)
+    if asked and asked in suitable:
+        return asked
+    if asked and asked in models and (its := kind_of(*models[asked])):
+        command = f"`tritonpipe {its.method.replace('_', '-')}`"
+        raise ConfigError(kinds[0].mistaken(asked, its, command))
     if not suitable:
-        raise ConfigError(
-            f"there is no {kind.noun} pipeline" + (f" named {asked}" if asked else "")
-        )
-    if asked and asked not in suitable:
-        problem = unknown(f"{kind.noun} pipeline", asked, suitable)
+        raise ConfigError(f"there is no {noun} pipeline" + (f" named {asked}" if asked else ""))
+    if asked:
+        problem = unknown(f"{noun} pipeline", asked, suitable)
         raise ConfigError(f"{problem} (there are: {', '.join(suitable)})")
-    if chosen := asked or kind.default_among(suitable):
+    kind = next(kind for kind in kinds if by_kind[kind])
+    if chosen := kind.default_among(by_kind[kind]):
         return chosen
     raise typer.BadParameter(f"choose one of {', '.join(suitable)}", param_hint="--model")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from tritonpipe.contract.access import API_KEY_VARIABLE
 
@@ -25,4 +25,5 @@ ModelName = Annotated[
     str | None, Option("--model", help="The pipeline. Needed only if several would do.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each result.")]
+Pictures = Annotated[list[Path], Argument(help="Pictures, or folders of them.", readable=False)]
 TextColumn = Annotated[str | None, Option(help="The column of a table that holds the text.")]

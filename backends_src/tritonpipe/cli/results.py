@@ -2,13 +2,56 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 from rich.text import Text
 
-from tritonpipe.cli.terminal import out, printable, table
+from tritonpipe.cli.terminal import complain, out, print_json, printable, table, with_progress
 from tritonpipe.contract.results import Detections, LabelScore, Result, TextResult, to_json
+from tritonpipe.errors import TritonpipeError
+from tritonpipe.tasks.image_classification import ImageLabels
+from tritonpipe.tasks.image_embedding import Embedding
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+_VALUES_SHOWN = 4
+
+
+def report_pictures(
+    files: Sequence[Path],
+    results: Iterable[AnyResult | TritonpipeError],
+    doing: str,
+    as_json: bool,
+    show: Callable[[str, AnyResult], None],
+) -> Iterator[AnyResult | None]:
+    """Print each file's result or error as it comes, and yield the result, or None for an error."""
+    for file, result in zip(files, with_progress(results, len(files), doing), strict=True):
+        if isinstance(result, TritonpipeError):
+            complain(f"{file}: {result}")
+            if as_json:
+                print_json({"file": str(file), "error": str(result)})
+        elif as_json:
+            print_json({"file": str(file), **json_fields(result)})
+        else:
+            show(str(file), result)
+        yield None if isinstance(result, TritonpipeError) else result
+
+
+def show_image_labels(name: str, result: ImageLabels) -> None:
+    out.print(printable(name), style="bold", soft_wrap=True)
+    grid = table("score>", "class>", "label")
+    for item in result.labels:
+        grid.add_row(f"{item.score:.3f}", str(item.class_id), printable(item.label))
+    out.print(grid)
+
+
+def show_embedding(name: str, result: Embedding) -> None:
+    first = " ".join(f"{value:.3f}" for value in result.embedding[:_VALUES_SHOWN])
+    more = " …" * (len(result) > _VALUES_SHOWN)
+    summary = f"  {len(result)} values, norm {np.linalg.norm(result.embedding):.3f}: {first}{more}"
+    out.print(Text.assemble((printable(name), "bold"), summary), soft_wrap=True)
 
 
 def show_detections(name: str, found: Detections) -> None:
@@ -41,12 +84,14 @@ def show_text_result(text: str, result: TextResult, top: int | None = None) -> N
 
 
 def json_fields(result: Result) -> dict[str, Any]:
-    """For --json. In the outputs of custom steps, bytes become base64, and NaN becomes null."""
-    return vars(result) | ({"outputs": _for_json(dict(result.outputs))} if result.outputs else {})
+    """For --json. In arrays and custom steps' outputs, bytes become base64 and NaN null."""
+    return {name: _for_json(value) for name, value in vars(result).items()}
 
 
 def _for_json(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
         return {key: _for_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_for_json, value))

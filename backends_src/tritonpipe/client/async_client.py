@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 
 from tritonpipe.client.address import Address
 from tritonpipe.client.client import DEFAULT_URL, ClassifyOptions, Client, DetectOptions
-from tritonpipe.client.core import ITEMS_IN_FLIGHT, ClientCore, own_error
+from tritonpipe.client.core import ITEMS_IN_FLIGHT, ONE_ITEM_METHODS, ClientCore, own_error
 from tritonpipe.client.inputs import Image, Text, check_several
 from tritonpipe.client.ordering import AnyIterable, batches_async, in_order_async
 from tritonpipe.client.transport import Json, Transport
@@ -19,7 +19,15 @@ from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Detections, Result, TextResult
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import TritonpipeError
-from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, PipelineKind
+from tritonpipe.tasks.image_classification import ImageLabels
+from tritonpipe.tasks.image_embedding import Embedding
+from tritonpipe.tasks.task import (
+    CLASSIFIER,
+    DETECTOR,
+    IMAGE_CLASSIFIER,
+    IMAGE_EMBEDDER,
+    PipelineKind,
+)
 from tritonpipe.video.job import VideoFrame, VideoJob
 
 
@@ -61,7 +69,7 @@ class AsyncClient:
         in_flight: int | None = None,
         **parameters: object,
     ) -> AsyncGenerator[Result | TritonpipeError, None]:
-        check_several(items, "detect or classify")
+        check_several(items, ONE_ITEM_METHODS)
 
         async def results() -> AsyncGenerator[Any, None]:
             plan = await self._core.plan(model, items, batch_size, in_flight)
@@ -136,6 +144,40 @@ class AsyncClient:
         return in_order_async(
             lambda text: own_error(self.classify(text, model=model, **options)), texts, in_flight
         )
+
+    async def classify_image(
+        self, image: Image, *, model: str | None = None, top_labels: int | None = None
+    ) -> ImageLabels:
+        options = {"top_labels": top_labels}
+        labels: ImageLabels = await self._core.one(IMAGE_CLASSIFIER, image, model, options)
+        return labels
+
+    def classify_image_many(
+        self,
+        images: AnyIterable[Image],
+        *,
+        model: str | None = None,
+        in_flight: int = ITEMS_IN_FLIGHT[IMAGE_CLASSIFIER],
+        top_labels: int | None = None,
+    ) -> AsyncGenerator[ImageLabels | TritonpipeError, None]:
+        check_several(images, "classify_image")
+        classify = partial(self.classify_image, model=model, top_labels=top_labels)
+        return in_order_async(lambda image: own_error(classify(image)), images, in_flight)
+
+    async def embed_image(self, image: Image, *, model: str | None = None) -> Embedding:
+        embedding: Embedding = await self._core.one(IMAGE_EMBEDDER, image, model, {})
+        return embedding
+
+    def embed_image_many(
+        self,
+        images: AnyIterable[Image],
+        *,
+        model: str | None = None,
+        in_flight: int = ITEMS_IN_FLIGHT[IMAGE_EMBEDDER],
+    ) -> AsyncGenerator[Embedding | TritonpipeError, None]:
+        check_several(images, "embed_image")
+        embed = partial(self.embed_image, model=model)
+        return in_order_async(lambda image: own_error(embed(image)), images, in_flight)
 
     async def infer(
         self,

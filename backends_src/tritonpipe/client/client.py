@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from tritonpipe.client.address import Address
-from tritonpipe.client.core import ITEMS_IN_FLIGHT, ClientCore
+from tritonpipe.client.core import ITEMS_IN_FLIGHT, ONE_ITEM_METHODS, ClientCore
 from tritonpipe.client.inputs import Image, Text, check_several
 from tritonpipe.client.ordering import batches, in_order
 from tritonpipe.client.transport import Json, Transport
@@ -14,7 +15,15 @@ from tritonpipe.contract.access import API_KEY_VARIABLE
 from tritonpipe.contract.results import Detections, Result, TextResult
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import TritonpipeError, Unavailable, needs_extra
-from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, PipelineKind
+from tritonpipe.tasks.image_classification import ImageLabels
+from tritonpipe.tasks.image_embedding import Embedding
+from tritonpipe.tasks.task import (
+    CLASSIFIER,
+    DETECTOR,
+    IMAGE_CLASSIFIER,
+    IMAGE_EMBEDDER,
+    PipelineKind,
+)
 from tritonpipe.video.job import VideoFrame, VideoJob
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -46,7 +55,8 @@ class Client:
     off. The default is 30, or 2 until the server has first answered.
 
     A call with no `model` goes to the NAME of a `grpc://host:port/NAME`, or else to the server's
-    only pipeline of the right kind. Of several, it takes `objects` or `sentiment`.
+    only pipeline of the right kind. Of several, it takes the one with the usual name:
+    `objects`, `sentiment`, `kinds` for `classify_image`, or `features` for `embed_image`.
     """
 
     def __init__(
@@ -85,7 +95,7 @@ class Client:
         `batch_size` items go in one request, and `in_flight` requests are at the server at once.
         By default a list is batched, and an iterator's items are sent one by one as they come.
         """
-        check_several(items, "detect or classify")
+        check_several(items, ONE_ITEM_METHODS)
         plan = finish(self._core.plan(model, items, batch_size, in_flight))
 
         def send(batch: list[Image | Text]) -> list[Any]:
@@ -151,6 +161,41 @@ class Client:
         """Results in order. A text that fails gives its error in its place."""
         check_several(texts, "classify")
         return each(lambda text: self.classify(text, model=model, **options), texts, in_flight)
+
+    def classify_image(
+        self, image: Image, *, model: str | None = None, top_labels: int | None = None
+    ) -> ImageLabels:
+        options = {"top_labels": top_labels}
+        labels: ImageLabels = finish(self._core.one(IMAGE_CLASSIFIER, image, model, options))
+        return labels
+
+    def classify_image_many(
+        self,
+        images: Iterable[Image],
+        *,
+        model: str | None = None,
+        in_flight: int = ITEMS_IN_FLIGHT[IMAGE_CLASSIFIER],
+        top_labels: int | None = None,
+    ) -> Iterator[ImageLabels | TritonpipeError]:
+        """Results in order. A picture that fails gives its error in its place."""
+        check_several(images, "classify_image")
+        classify = partial(self.classify_image, model=model, top_labels=top_labels)
+        return each(classify, images, in_flight)
+
+    def embed_image(self, image: Image, *, model: str | None = None) -> Embedding:
+        embedding: Embedding = finish(self._core.one(IMAGE_EMBEDDER, image, model, {}))
+        return embedding
+
+    def embed_image_many(
+        self,
+        images: Iterable[Image],
+        *,
+        model: str | None = None,
+        in_flight: int = ITEMS_IN_FLIGHT[IMAGE_EMBEDDER],
+    ) -> Iterator[Embedding | TritonpipeError]:
+        """Results in order. A picture that fails gives its error in its place."""
+        check_several(images, "embed_image")
+        return each(partial(self.embed_image, model=model), images, in_flight)
 
     def infer(
         self,

@@ -1,6 +1,5 @@
 """What `Client` and `AsyncClient` do, written once. See `waiting` for how both can run it."""
 
-import os
 from collections.abc import Awaitable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
@@ -25,13 +24,14 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, ServerError, TritonpipeError, Unavailable
 from tritonpipe.tasks.detection import pixels_model
-from tritonpipe.tasks.task import KINDS, PipelineKind
+from tritonpipe.tasks.task import KINDS, PipelineKind, kind_of, tensor_names
 
 Value = TypeVar("Value")
 Inputs = dict[str, Array]
 Parameters = Mapping[str, object]
 
 ITEMS_IN_FLIGHT = {kind: 8 if kind.input == t.IMAGE else 32 for kind in KINDS}
+ONE_ITEM_METHODS = " or ".join(kind.method for kind in KINDS)
 _BATCH_SIZES = {t.IMAGE: 4, t.TEXT: 16}
 _LEAST_IN_FLIGHT = 4
 
@@ -90,7 +90,7 @@ class ClientCore:
             if value is not None and value < 1:
                 raise InvalidInput(f"{name}: expected at least 1, got {value}")
         metadata = await self.transport.metadata(model)
-        if (kind := next((kind for kind in KINDS if kind.fits(metadata)), None)) is None:
+        if (kind := kind_of(*tensor_names(metadata))) is None:
             raise InvalidInput(f"{model} is not a pipeline of one task; call it with infer")
         # A batch pads a step's outputs of varying size, and the padding can't be told apart.
         added = [
@@ -137,9 +137,9 @@ class ClientCore:
     async def _inputs(self, kind: PipelineKind, item: Any) -> Inputs:
         if kind.input == t.TEXT:
             return text_inputs(item)
-        if isinstance(item, str | os.PathLike):
-            return await self._waiting.call(partial(image_inputs, item))
-        return image_inputs(item)
+        if isinstance(item, bytes | np.ndarray):
+            return image_inputs(item)
+        return await self._waiting.call(partial(image_inputs, item, kind.method))
 
     async def _together(
         self, kind: PipelineKind, model: str, items: Sequence[Inputs], parameters: Parameters
@@ -156,9 +156,27 @@ class ClientCore:
     async def _results(
         self, kind: PipelineKind, model: str, inputs: Inputs, parameters: Parameters
     ) -> list[Any]:
-        model = pixels_model(model) if t.PIXELS.name in inputs else model
-        reply = await self.infer(model, inputs, parameters)
-        return (await self._describe(model)).results(kind, model, reply)
+        called = pixels_model(model) if t.PIXELS.name in inputs else model
+        try:
+            reply = await self.infer(called, inputs, parameters)
+        except Unavailable:
+            raise
+        except TritonpipeError:
+            if self._served.get(called, ServedPipeline()).kind is not kind:
+                await self._refuse_another_kind(kind, model)
+            raise
+        served = await self._describe(called)
+        if served.kind not in (kind, None) or kind.output.name not in reply:
+            await self._refuse_another_kind(kind, model)
+        return served.results(kind, called, reply)
+
+    async def _refuse_another_kind(self, kind: PipelineKind, model: str) -> None:
+        try:
+            its = kind_of(*tensor_names(await self._once.metadata(model)))
+        except TritonpipeError:
+            return
+        if its and its is not kind:
+            raise InvalidInput(kind.mistaken(model, its, its.method)) from None
 
     async def _describe(self, model: str) -> ServedPipeline:
         if model not in self._served:

@@ -1,23 +1,27 @@
 """A caller's pictures, texts and arrays as a request's tensors, with nothing dropped on the way."""
 
 import os
+import threading
 from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
+from PIL import ImageOps
 
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput
+from tritonpipe.errors import InvalidInput, gist
 
-Image = str | os.PathLike[str] | bytes | Array
-"""A file's path, its bytes, or RGB pixels as uint8 [H,W,3]."""
+Image = str | os.PathLike[str] | bytes | PIL.Image.Image | Array
+"""A file's path, its bytes, a Pillow image, or RGB pixels as uint8 [H,W,3]."""
 Text = str | tuple[str, str]
 """One text, or a pair."""
 
 USE_OBJECTS = "numpy drops trailing zero bytes in an array of dtype S; make it with dtype=object"
 _BYTES = (bytes, bytearray, memoryview)
 _TEXT_NAMES = {tensor.name for tensor in t.TEXTS}
+_PILLOW_LOADING = threading.Lock()
 
 
 def cell(data: bytes) -> Array:
@@ -25,7 +29,10 @@ def cell(data: bytes) -> Array:
     return np.array([[data]], dtype=object)
 
 
-def image_inputs(image: Image) -> dict[str, Array]:
+def image_inputs(image: Image, method: str = "detect") -> dict[str, Array]:
+    """`method` is the one that was called, for the advice in an error."""
+    if isinstance(image, PIL.Image.Image):
+        image = _pixels(image)
     if isinstance(image, np.ndarray):
         if image.dtype != np.uint8 or image.shape[2:] != (3,):
             raise InvalidInput(
@@ -36,13 +43,25 @@ def image_inputs(image: Image) -> dict[str, Array]:
         return {t.IMAGE.name: cell(bytes(image))}
     if not isinstance(image, str | os.PathLike):
         raise InvalidInput(
-            f"expected a path, a file's bytes or RGB pixels, got {type(image).__name__}; "
-            "for several pictures, use detect_many"
+            f"expected a path, a file's bytes, a Pillow image or RGB pixels, "
+            f"got {type(image).__name__}; for several pictures, use {method}_many"
         )
     try:
         return {t.IMAGE.name: cell(Path(image).read_bytes())}
     except OSError as error:
         raise InvalidInput(f"can't read the file: {error.strerror}") from error
+
+
+def _pixels(image: PIL.Image.Image) -> Array:
+    """RGB [H,W,3], as the server would decode the image's file: upright, and over white."""
+    from tritonpipe.vision.flatten import to_rgb  # Here, because it imports OpenCV.
+
+    try:
+        with _PILLOW_LOADING:  # Two requests may share an image that has not read its file yet.
+            image.load()
+        return np.asarray(to_rgb(ImageOps.exif_transpose(image)))
+    except Exception as error:  # Pillow's readers raise many types, and so does a closed image.
+        raise InvalidInput(f"can't read the Pillow image: {gist(error)}") from error
 
 
 def text_inputs(text: Text) -> dict[str, Array]:

@@ -28,10 +28,14 @@ class ServedPipeline:
         lists = frozenset(it["name"] for it in outputs if list(map(int, it["dims"])) != [1])
         return cls(TASKS.get(name), max(1, config.get("max_batch_size", 0)), lists)
 
+    @property
+    def kind(self) -> PipelineKind | None:
+        return self.task.kind if self.task else None
+
     def results(self, kind: PipelineKind, model: str, reply: Mapping[str, Array]) -> list[Any]:
         if kind.output.name not in reply:
             raise ServerError(f"{model} gives no {kind.output.name}; it is no {kind.noun} pipeline")
-        task = self.task if self.task and self.task.kind is kind else None
+        task = self.task if self.kind is kind else None
         own = own_outputs(kind)
         try:
             results = [

@@ -80,7 +80,7 @@ def kinds_of(tensor: Tensor, model: ServedModel, binary: bool) -> tuple[Kind, ..
     named = bool(_PICTURE_NAME.search(tensor.name))
     single = all(dim in (-1, 1) for dim in tensor.dims)
     if tensor.datatype == "BYTES":
-        files = (Kind.BASE64, Kind.FILE) if model.our_detector else (Kind.FILE, Kind.BASE64)
+        files = (Kind.BASE64, Kind.FILE) if model.takes_base64 else (Kind.FILE, Kind.BASE64)
         usable = [kind for kind in files if single and (binary or kind is Kind.BASE64)]
         return (*usable, Kind.TEXT) if named else (Kind.TEXT, *usable)
 
@@ -117,7 +117,7 @@ def example(tensor: Tensor, model: ServedModel, kind: Kind, turn: int = 0) -> En
         return Entry(kind, file=photos[turn % len(photos)] if photos else None)
     count = math.prod(map(abs, tensor.dims))
     if kind is Kind.TEXT:
-        sentences = text_tasks().get(model.text_task, TextTask).examples
+        sentences = text_tasks().get(model.task, TextTask).examples
         lines = (sentences[(turn + line) % len(sentences)] for line in range(count))
         return Entry(kind, "\n".join(lines))
     one = "true" if tensor.datatype == "BOOL" else "1"

@@ -77,9 +77,7 @@ class FormState:
             return
         pictures = (picture for given in inputs if (picture := given.picture()) is not None)
         texts = (given.entry.text for given in inputs if given.entry.kind is Kind.TEXT)
-        self.scene = Scene(
-            answer.outputs, next(pictures, None), next(texts, ""), self.model.text_task
-        )
+        self.scene = Scene(answer.outputs, next(pictures, None), next(texts, ""), self.model.task)
         self.status = Status.done(answer.seconds)
 
     def drawing(self, controls: Controls) -> Html:

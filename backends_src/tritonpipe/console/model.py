@@ -10,6 +10,7 @@ from tritonpipe.console.target import Target, model_route
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import ServerError
+from tritonpipe.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class ServedModel:
     score_threshold: float | None = None
     """The pipeline's configured threshold, if a config states it."""
     iou_threshold: float | None = None
-    text_task: str = ""
-    """The `task` setting of the pipeline's tokenizer stage, if it has one of ours."""
+    task: str = ""
+    """The `task` that the pipeline or one of its stages states, if it is one of ours."""
     bgr: bool = False
     """Whether the ensemble hands its pixels on as BGR."""
 
@@ -44,6 +45,11 @@ class ServedModel:
     def our_detector(self) -> bool:
         """Whether this is a tritonpipe detector, which takes threshold parameters and base64."""
         return self.score_threshold is not None or self._has_output(t.DETECTIONS)
+
+    @property
+    def takes_base64(self) -> bool:
+        """Whether this is one of our pipelines, which all take a picture as base64 too."""
+        return self.our_detector or self.task in TASKS
 
     @property
     def fastdeploy_detector(self) -> bool:
@@ -86,7 +92,7 @@ def describe(target: Target, name: str, version: str, metadata: Json) -> ServedM
             tuple(stages),
             score_threshold=_number(rule.get("score_threshold")),
             iou_threshold=_number(rule.get("iou_threshold")),
-            text_task=next((each["task"] for each in settings if "task" in each), ""),
+            task=next((each["task"] for each in settings if "task" in each), ""),
             bgr=any(t.PIXELS_BGR.name in step["input_map"] for step in _steps(config)),
         )
 

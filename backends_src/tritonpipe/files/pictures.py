@@ -22,17 +22,21 @@ def find_pictures(paths: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in _SUFFIXES
-            and file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        ]
-        if not inside:
+        if not (inside := pictures_in(path)):
             raise InvalidInput(f"there are no pictures in {path}")
         found += inside
     return found
+
+
+def pictures_in(folder: Path, below: bool = True) -> list[Path]:
+    """In order, without hidden ones. With `below`, those of its sub-folders too."""
+    return [
+        file
+        for file in sorted(folder.rglob("*") if below else folder.iterdir())
+        if file.suffix.lower() in _SUFFIXES
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]
 
 
 def annotated_paths(sources: Sequence[Path], out: Path) -> list[Path]:

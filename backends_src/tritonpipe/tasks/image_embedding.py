@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,8 +31,8 @@ class Embedding(Result):
     def __len__(self) -> int:
         return len(self.embedding)
 
-    def __getitem__(self, index: int) -> float:
-        return float(self.embedding[index])
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.embedding[index]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Embedding) and np.array_equal(self.embedding, other.embedding)

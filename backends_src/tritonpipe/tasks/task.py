@@ -27,6 +27,8 @@ class PipelineKind:
     input: t.Tensor
     output: t.Tensor
     """The result as JSON, or else the numbers that `Task.from_tensors` reads."""
+    method: str
+    """The clients' method for one item. With hyphens for underscores, it is the command too."""
 
     @property
     def gives_json(self) -> bool:
@@ -36,6 +38,10 @@ class PipelineKind:
     def a_pipeline(self) -> str:
         """For messages: "a text pipeline"."""
         return f"{'an' if self.noun[0] in 'aeiou' else 'a'} {self.noun} pipeline"
+
+    def mistaken(self, model: str, its_kind: "PipelineKind", way: str) -> str:
+        """What to tell a caller who took `model` for this kind, and should use `way`."""
+        return f"{model} is {its_kind.a_pipeline}, not {self.a_pipeline}; call it with {way}"
 
     def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
         return kind_of(inputs, outputs) is self
@@ -75,10 +81,12 @@ class PipelineKind:
         raise ValueError(f"expected the JSON that {self.a_pipeline} gives")
 
 
-DETECTOR = PipelineKind("detection", "objects", t.IMAGE, t.DETECTIONS)
-CLASSIFIER = PipelineKind("text", "sentiment", t.TEXT, t.RESULT)
-IMAGE_CLASSIFIER = PipelineKind("image classification", "kinds", t.IMAGE, t.RESULT)
-IMAGE_EMBEDDER = PipelineKind("image embedding", "features", t.IMAGE, t.EMBEDDING)
+DETECTOR = PipelineKind("detection", "objects", t.IMAGE, t.DETECTIONS, "detect")
+CLASSIFIER = PipelineKind("text", "sentiment", t.TEXT, t.RESULT, "classify")
+IMAGE_CLASSIFIER = PipelineKind(
+    "image classification", "kinds", t.IMAGE, t.RESULT, "classify_image"
+)
+IMAGE_EMBEDDER = PipelineKind("image embedding", "features", t.IMAGE, t.EMBEDDING, "embed_image")
 KINDS = (DETECTOR, CLASSIFIER, IMAGE_CLASSIFIER, IMAGE_EMBEDDER)
 """The first that fits counts: a detector whose custom step adds an EMBEDDING is a detector."""
 

@@ -15,8 +15,8 @@ from tritonpipe.console.page.form import Field, Filters, Values, class_names
 from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.snippets import FileStore
 from tritonpipe.console.views import AUTO, VIEWS
-from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
+from tritonpipe.tasks.task import KINDS
 
 _CODE: dict[str, Any] = {
     "interactive": False,
@@ -53,7 +53,7 @@ class _Form:
                 self._filters = Filters(model, state.start)
                 with gr.Group(elem_classes="controls"):
                     self._view = gr.Radio(VIEWS, value=AUTO, label="Show as", interactive=True)
-                    named = {t.DETECTIONS.name, t.RESULT.name} & {o.name for o in model.outputs}
+                    named = {kind.output.name for kind in KINDS} & {o.name for o in model.outputs}
                     self._names = class_names(state.start, visible=not named)
             with gr.Column(scale=3, min_width=300):
                 self._status = gr.HTML(state.status.html(), elem_id="try-status")

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from tritonpipe.console.markup import Html, joined, note, tag
 from tritonpipe.console.views.boxes import draw_boxes
+from tritonpipe.console.views.embedding import draw_embedding
 from tritonpipe.console.views.entities import draw_entities
 from tritonpipe.console.views.labels import draw_labels
 from tritonpipe.console.views.pictures import draw_input, draw_mask, draw_picture
@@ -20,6 +21,7 @@ _TASKS: dict[str, Callable[[Scene, bool], Html | None]] = {
     "boxes": draw_boxes,
     "labels": draw_labels,
     "entities": draw_entities,
+    "embedding": draw_embedding,
     "mask": draw_mask,
     "picture": draw_picture,
 }
