@@ -98,7 +98,7 @@ def test_wordnet_ids_find_another_tables_labels_by_name():
 
 
 def test_wordnet_ids_without_timm_say_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm.data", None)
+    monkeypatch.setitem(sys.modules, "timm.data.imagenet_info", None)
     with pytest.raises(TritonpipeError, match=r"WordNet ids .*\[stages\]"):
         ClassNames(LABELS).ids("n01440764")
 

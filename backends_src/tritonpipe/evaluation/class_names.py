@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from tritonpipe.contract.values import nearest, quoted
 from tritonpipe.errors import InvalidInput, blame, needs_extra
@@ -73,9 +74,11 @@ class ClassNames:
     def _imagenet(self) -> dict[str, str]:
         """The names of ImageNet's 1000 classes by WordNet id, in the order of their class ids."""
         with blame("WordNet ids are looked up in timm"), needs_extra("stages"):
-            from timm.data import ImageNetInfo
+            from timm.data.imagenet_info import ImageNetInfo
 
-        return dict(ImageNetInfo().label_descriptions(as_dict=True))
+        info: Any = ImageNetInfo()  # timm leaves some of its methods untyped.
+        ids = info.label_names()
+        return dict(zip(ids, map(info.label_name_to_description, ids), strict=True))
 
     @cached_property
     def _imagenet_ids(self) -> dict[str, int]:

@@ -42,5 +42,5 @@ def _cells(values: Array) -> Array:
     colours = np.stack([np.interp(values, (-full, 0, full), channel) for channel in scale], axis=1)
     columns = min(_COLUMNS, len(values))
     filled = np.pad(colours, ((0, -len(values) % columns), (0, 0)), constant_values=_UNUSED)
-    grid = filled.reshape(-1, columns, 3).round().astype(np.uint8)
+    grid: Array = filled.reshape(-1, columns, 3).round().astype(np.uint8)
     return grid.repeat(_CELL_PIXELS, axis=0).repeat(_CELL_PIXELS, axis=1)
