@@ -28,6 +28,7 @@ MIB = 2**20
 LONGEST_TIMEOUT = 10**8
 """In seconds: about three years."""
 DEFAULT_TEXT_TASK = "text-classification"
+IMAGENET_LABELS = "imagenet"
 
 Head = Literal["tf-ssd", "ssd", "yolov5", "yolov8", "yolo-e2e", "yolox", "detr", "rtdetr", "raw"]
 Resize = Literal["stretch", "letterbox", "shortest-side"]
@@ -203,7 +204,7 @@ class ParserSettings(Timeout, DetectorModel):
 
 
 class ImageModel(ModelSettings):
-    """What decides the input of an image classifier or embedder."""
+    """What decides the input and the output of an image classifier or embedder."""
 
     input_size: Sides | None = None
     """The network's input: one side, or [height, width]."""
@@ -213,6 +214,8 @@ class ImageModel(ModelSettings):
     """A picture is resized to input_size / crop_pct, and then cropped to input_size."""
     resample: Annotated[Resample, AnyCase] | None = None
     """The filter that resizes it."""
+    output: Text | None = None
+    """The output to read, of an exported file that has several."""
 
 
 class ImageCropSettings(PictureLimits, ImageModel):
@@ -221,8 +224,7 @@ class ImageCropSettings(PictureLimits, ImageModel):
 
 
 class ImageNetwork(PixelValues, Compute, ImageModel):
-    output: Text | None = None
-    """The output to read, of an exported file that has several."""
+    pass
 
 
 class ImageLabelSettings(ImageModel):
@@ -284,7 +286,7 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "fastdeploy": PostprocessSettings,
     "image_crop": ImageCropSettings,
     "image_classifier": ImageClassifierSettings,
-    "image_labels": ImageLabelSettings,
+    "image_results": ImageLabelSettings,
     "image_embedder": ImageEmbedderSettings,
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,

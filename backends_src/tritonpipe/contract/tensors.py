@@ -34,6 +34,10 @@ PREPROCESSED = (PICTURE, PICTURE_SIZE, IMAGE_SIZE)
 # How the preprocess stage shrinks pictures, as JSON. The prefix keeps it clear of users' names.
 FRAMING = Tensor("tritonpipe.framing", "BYTES", (1,))
 
+# The input of an image classifier or embedder, and a classifier's scores.
+CROP = Tensor("tritonpipe.crop", "UINT8", (-1, -1, 3))
+CLASS_SCORES = Tensor("tritonpipe.class_scores", "FP32", (-1,))
+
 NUM_DETECTIONS = Tensor("num_detections", "FP32", (1,))
 DETECTION_SCORES = Tensor("detection_scores", "FP32", (-1,))
 DETECTION_CLASSES = Tensor("detection_classes", "FP32", (-1,))

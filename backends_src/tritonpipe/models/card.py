@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tritonpipe.contract.settings import Channels
 from tritonpipe.models.families import Family
 from tritonpipe.models.scaling import Scaling
 from tritonpipe.models.sources import ModelSource
@@ -27,6 +28,10 @@ class DetectorCard:
     """Whether its boxes are fractions of the input, although its family's are pixels."""
     class_count: int | None = None
     """The number of classes, if the file states it and the outputs don't show it."""
+
+    @property
+    def channels(self) -> Channels:
+        return self.family.channels
 
     def __str__(self) -> str:
         size = "x".join(map(str, self.framing.size))

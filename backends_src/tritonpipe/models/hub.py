@@ -118,7 +118,9 @@ def _silent_tqdm(on_bytes: OnBytes) -> type:
 
 def _has_preprocessor(folder: Path) -> bool:
     """Whether a tokenizer or processor is cached; another program may have fetched weights only."""
-    return any(any(folder.glob(pattern)) for pattern in _PREPROCESSOR_FILES)
+    if any(any(folder.glob(pattern)) for pattern in _PREPROCESSOR_FILES):
+        return True
+    return b'"pretrained_cfg"' in (folder / "config.json").read_bytes()  # timm's is in there.
 
 
 def _has_weights(folder: Path) -> bool:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Self
 
-from tritonpipe.contract.settings import Channels, DetectorNetwork
+from tritonpipe.contract.settings import Channels, PixelValues
 
 Triple = tuple[float, ...]
 
@@ -51,7 +51,7 @@ IMAGENET = Scaling((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 VGG = Scaling((0.48235, 0.45882, 0.40784), ZERO_TO_255.std)
 
 
-def choose_scaling(settings: DetectorNetwork, default: Scaling) -> Scaling:
+def choose_scaling(settings: PixelValues, default: Scaling) -> Scaling:
     """The user's scaling keys override the model's own. Warns if their pixel range is ambiguous."""
     mean, std = settings.mean or ZERO_TO_ONE.mean, settings.std or ZERO_TO_ONE.std
     if settings.pixel_range:
@@ -74,7 +74,7 @@ def choose_scaling(settings: DetectorNetwork, default: Scaling) -> Scaling:
     return scaling
 
 
-def choose_channels(settings: DetectorNetwork, default: Channels) -> Channels:
+def choose_channels(settings: PixelValues, default: Channels) -> Channels:
     # Repositories rendered before `channels` could be `auto` say rgb, whatever the model.
     if settings.channels == "rgb" and default == "bgr":
         log.warning("warning: channels is rgb, but networks of this family usually expect bgr")

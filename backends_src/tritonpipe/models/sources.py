@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tritonpipe.contract.container_image import MODELS_PATH
-from tritonpipe.contract.settings import ModelSettings
+from tritonpipe.contract.settings import Activation, ModelSettings
 from tritonpipe.errors import ModelError
 from tritonpipe.models import hub
 
@@ -95,3 +95,11 @@ def config_labels(config: dict[str, Any]) -> tuple[str, ...]:
     names = config.get("id2label") or {}
     count = len(names) or config.get("num_labels", 2)
     return tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(count))
+
+
+def config_activation(config: dict[str, Any], label_count: int) -> Activation:
+    """The activation that transformers' classification pipelines would choose."""
+    if config.get("problem_type") == "regression":
+        return "none"
+    independent = config.get("problem_type") == "multi_label_classification" or label_count == 1
+    return "sigmoid" if independent else "softmax"

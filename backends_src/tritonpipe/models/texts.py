@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from tritonpipe.contract.settings import ModelSettings
+from tritonpipe.contract.settings import Activation, ModelSettings
 from tritonpipe.errors import ModelError, blame
-from tritonpipe.models.sources import config_labels, locate, read_json
+from tritonpipe.models.sources import config_activation, config_labels, locate, read_json
 
 # These model types start positions just after the padding id, so they take fewer tokens.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
-
-Activation = Literal["softmax", "sigmoid", "none"]
 
 
 @dataclass(frozen=True)
@@ -41,14 +39,6 @@ def describe_text_model(settings: ModelSettings, root: Path, *, weights: bool = 
         source.path,
         labels,
         int(min(positions, options.get("model_max_length") or positions)),
-        _activation(config.get("problem_type"), len(labels)),
+        config_activation(config, len(labels)),
         {"model_type": model_type, **options},
     )
-
-
-def _activation(problem_type: str | None, label_count: int) -> Activation:
-    """The activation that transformers' text-classification pipeline would choose."""
-    if problem_type == "regression":
-        return "none"
-    independent = problem_type == "multi_label_classification" or label_count == 1
-    return "sigmoid" if independent else "softmax"

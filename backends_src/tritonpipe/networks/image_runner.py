@@ -9,9 +9,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from tritonpipe.contract.settings import DetectorNetwork
+from tritonpipe.contract.settings import DetectorNetwork, ImageNetwork
 from tritonpipe.contract.tensors import Array
 from tritonpipe.models.card import DetectorCard
+from tritonpipe.models.image_card import ImageCard
 from tritonpipe.models.scaling import choose_channels, choose_scaling
 from tritonpipe.networks.canvas import compose, fixed_canvases, on_smallest
 from tritonpipe.networks.engines.interface import Example
@@ -44,10 +45,15 @@ class ForwardPass:
 
 
 class ImageRunner:
-    def __init__(self, network: Network, card: DetectorCard, settings: DetectorNetwork) -> None:
+    def __init__(
+        self,
+        network: Network,
+        card: DetectorCard | ImageCard,
+        settings: DetectorNetwork | ImageNetwork,
+    ) -> None:
         self._network, self.runtime = network, network.runtime
         self._framing = card.framing
-        self._bgr = choose_channels(settings, card.family.channels) == "bgr"
+        self._bgr = choose_channels(settings, card.channels) == "bgr"
         self._max_batch = settings.max_batch_size
         self._device = network.runtime.device
 

@@ -11,6 +11,9 @@ from tritonpipe.networks.process import set_torch_threads
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Size
 
+VECTOR = "vector"
+"""The one output of a classifier or an embedder: [B,D]."""
+
 log = logging.getLogger(__name__)
 
 

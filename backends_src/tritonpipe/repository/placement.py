@@ -6,7 +6,7 @@ from typing import Self
 from tritonpipe.machine import cores, decoder_count, has_gpu, has_onnx_runtime
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.repository.blueprint import Scheduling
-from tritonpipe.repository.spec import DetectionPipeline, TextPipeline
+from tritonpipe.repository.spec import DetectionPipeline, NetworkPipeline
 
 # Short batches keep the network fed. A lone decoder on a large machine needs one picture a thread.
 _FITTED_DECODE_BATCH, _PORTABLE_DECODE_BATCH = 4, 8
@@ -32,7 +32,7 @@ class StagePlacement:
         twins = cores() // 2 == 1 and has_onnx_runtime()
         return cls(cores(), device, has_gpu(), twins, final, _FITTED_DECODE_BATCH)
 
-    def network(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
+    def network(self, pipeline: NetworkPipeline) -> Scheduling:
         device = self.device or pipeline.device
         on_cpu = device == "cpu" or (device == "auto" and not self.gpu)
         instances = (
@@ -42,7 +42,7 @@ class StagePlacement:
             pipeline.max_items, pipeline.max_queue, pipeline.timeout, instances, device
         )
 
-    def decoding(self, pipeline: DetectionPipeline) -> Scheduling:
+    def decoding(self, pipeline: NetworkPipeline) -> Scheduling:
         instances = decoder_count(self.cores)
         return Scheduling(
             pipeline.max_items,
@@ -52,7 +52,7 @@ class StagePlacement:
             items_at_once=self.decode_batch,
         )
 
-    def light(self, pipeline: DetectionPipeline | TextPipeline) -> Scheduling:
+    def light(self, pipeline: NetworkPipeline) -> Scheduling:
         """The scheduling of a stage that costs a fraction of a millisecond an item."""
         return Scheduling(
             pipeline.max_items,
@@ -62,9 +62,10 @@ class StagePlacement:
         )
 
 
-def _gains_by_a_twin(pipeline: DetectionPipeline | TextPipeline) -> bool:
+def _gains_by_a_twin(pipeline: NetworkPipeline) -> bool:
     """Whether it is a mobile SSD, whose batches are short beside the pause between two."""
     name = pipeline.model.lower()
     mobile = name.endswith(".tflite") or name.startswith(f"{TORCHVISION}ssdlite")
     in_onnx = pipeline.engine == "auto" and pipeline.precision in ("auto", "fp32")
+    mobile = mobile and isinstance(pipeline, DetectionPipeline)
     return mobile and in_onnx and "instances" not in pipeline.model_fields_set

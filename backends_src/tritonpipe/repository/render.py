@@ -1,11 +1,21 @@
 """From a spec to the files of its model repository."""
 
+from itertools import combinations
+
+from tritonpipe.contract.tensors import IMAGE
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, for_any_outputs
 from tritonpipe.repository.detection import detection_models
+from tritonpipe.repository.images import image_classification_models, image_embedding_models
 from tritonpipe.repository.placement import StagePlacement
-from tritonpipe.repository.spec import CombinedPipeline, DetectionPipeline, Spec
+from tritonpipe.repository.spec import (
+    CombinedPipeline,
+    DetectionPipeline,
+    ImageClassificationPipeline,
+    ImageEmbeddingPipeline,
+    Spec,
+)
 from tritonpipe.repository.text import text_models
 
 _ANY_MACHINE = StagePlacement()
@@ -28,6 +38,10 @@ def blueprints(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> list[Blu
                 built = [_combined(name, pipeline, members)]
             elif isinstance(pipeline, DetectionPipeline):
                 built = detection_models(name, pipeline, spec.folder, placement)
+            elif isinstance(pipeline, ImageClassificationPipeline):
+                built = image_classification_models(name, pipeline, spec.folder, placement)
+            elif isinstance(pipeline, ImageEmbeddingPipeline):
+                built = image_embedding_models(name, pipeline, spec.folder, placement)
             else:
                 built = text_models(name, pipeline, spec.folder, placement)
             built = [m for b in built for m in (for_any_outputs(b) if b.is_ensemble else [b])]
@@ -40,21 +54,24 @@ def blueprints(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> list[Blu
 
 
 def _combined(name: str, pipeline: CombinedPipeline, known: dict[str, Blueprint]) -> Blueprint:
-    owners: dict[str, int] = {}
-    for index, member in enumerate(pipeline.combine):
+    for member in pipeline.combine:
         if member not in known:
             raise ConfigError(unknown("pipeline", member, known))
-        for tensor in (*known[member].inputs, *known[member].outputs):
-            if (owner := owners.setdefault(tensor.name, index)) != index:
-                raise ConfigError(
-                    f"can't combine {pipeline.combine[owner]} and {member}: "
-                    f"both have a tensor named {tensor.name}"
-                )
     members = [known[member] for member in pipeline.combine]
+    for first, second in combinations(members, 2):
+        theirs = {tensor.name for tensor in (*first.inputs, *first.outputs)}
+        shared = [tensor for tensor in (*second.inputs, *second.outputs) if tensor.name in theirs]
+        # Pipelines that answer in different outputs may read the same picture.
+        if shared and shared != [IMAGE]:
+            names = [tensor.name for tensor in shared]
+            raise ConfigError(
+                f"can't combine {first.name} and {second.name}: "
+                f"both have a tensor named {' and one named '.join(names[:2])}"
+            )
     return ensemble(
         name,
         f"Runs {' and '.join(pipeline.combine)} side by side.",
-        [tensor for member in members for tensor in member.inputs],
+        list(dict.fromkeys(tensor for member in members for tensor in member.inputs)),
         [tensor for member in members for tensor in member.outputs],
         [EnsembleStep(member) for member in members],
         min(member.config.max_batch_size for member in members),

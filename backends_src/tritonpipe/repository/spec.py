@@ -13,6 +13,10 @@ from tritonpipe.contract.settings import (
     ClassifierSettings,
     DetectorNetwork,
     FunctionName,
+    ImageClassifierSettings,
+    ImageCropSettings,
+    ImageEmbedderSettings,
+    ImageLabelSettings,
     Listed,
     PostprocessSettings,
     PreprocessSettings,
@@ -24,6 +28,7 @@ from tritonpipe.contract.tensors import IMAGE, PREPROCESSED, Tensor
 from tritonpipe.contract.values import AnyCase, Count, matching
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import DETECTOR, IMAGE_CLASSIFIER, IMAGE_EMBEDDER, PipelineKind
 from tritonpipe.tasks.text import TextTask, text_tasks
 
 Name = Annotated[
@@ -182,6 +187,23 @@ class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSetting
         return self
 
 
+class ImagePipeline(PipelineSettings, ImageCropSettings):
+    max_items: Count = 64
+    """The most pictures in one request."""
+    max_queue: Count = 128
+    """The most requests that wait at one stage; more are refused with 503."""
+
+
+class ImageClassificationPipeline(ImagePipeline, ImageLabelSettings, ImageClassifierSettings):
+    task: Annotated[Literal["image-classification"], AnyCase]
+    """Gives each picture labels with scores."""
+
+
+class ImageEmbeddingPipeline(ImagePipeline, ImageEmbedderSettings):
+    task: Annotated[Literal["image-embedding"], AnyCase]
+    """Gives each picture a vector."""
+
+
 def _list_text_tasks(schema: dict[str, Any]) -> None:
     schema["enum"] = list(text_tasks())
 
@@ -198,7 +220,16 @@ class CombinedPipeline(Settings):
     """Pipelines to run side by side on one request."""
 
 
-Pipeline = DetectionPipeline | TextPipeline | CombinedPipeline
+NetworkPipeline = (
+    DetectionPipeline | ImageClassificationPipeline | ImageEmbeddingPipeline | TextPipeline
+)
+Pipeline = NetworkPipeline | CombinedPipeline
+
+_PICTURE_PIPELINES: dict[PipelineKind, type[Pipeline]] = {
+    DETECTOR: DetectionPipeline,
+    IMAGE_CLASSIFIER: ImageClassificationPipeline,
+    IMAGE_EMBEDDER: ImageEmbeddingPipeline,
+}
 
 
 @cache
@@ -206,7 +237,7 @@ def pipeline_type(task_name: str) -> type[Pipeline]:
     """The keys that a pipeline of this task takes."""
     task = TASKS[task_name]
     if not issubclass(task, TextTask):
-        return DetectionPipeline
+        return _PICTURE_PIPELINES[task.kind]
     if task.settings_type.model_fields.keys() <= TextPipeline.model_fields.keys():
         return TextPipeline
     bases: Any = (TextPipeline, task.settings_type)

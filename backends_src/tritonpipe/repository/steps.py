@@ -10,7 +10,7 @@ from tritonpipe.contract.values import quoted, unknown
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, stage
 from tritonpipe.repository.placement import StagePlacement
-from tritonpipe.repository.spec import CustomStep, DetectionPipeline, StepOutput, TextPipeline
+from tritonpipe.repository.spec import CustomStep, NetworkPipeline, StepOutput
 from tritonpipe.repository.user_files import copy_function, parameter_names
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import Task
@@ -43,7 +43,7 @@ class StepModels:
 
 def custom_steps(
     name: str,
-    pipeline: DetectionPipeline | TextPipeline,
+    pipeline: NetworkPipeline,
     inputs: Sequence[t.Tensor],
     folder: Path,
     placement: StagePlacement,

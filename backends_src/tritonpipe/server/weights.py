@@ -7,14 +7,17 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
 
-from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
+from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork, ImageNetwork
 from tritonpipe.errors import blame
 from tritonpipe.models import hub
 from tritonpipe.models.detectors import describe_detector
+from tritonpipe.models.image_models import describe_image_model
 from tritonpipe.models.sources import TORCHVISION, is_local
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.models.torchvision_zoo import state_dict_file
 from tritonpipe.repository.reading import StoredModel
+
+_Network = ClassifierSettings | DetectorNetwork | ImageNetwork
 
 
 def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
@@ -27,6 +30,9 @@ def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
         with blame(model.name):
             if isinstance(settings, ClassifierSettings):
                 paths[settings.model] = describe_text_model(settings, root, weights=True).folder
+            elif isinstance(settings, ImageNetwork):
+                source = describe_image_model(settings, root, weights=True).source
+                paths[settings.model] = source.path
             elif isinstance(settings, DetectorNetwork):
                 source = describe_detector(settings, root, weights=True).source
                 paths[settings.model] = source.path
@@ -40,7 +46,7 @@ def _download_from_hub(models: Sequence[StoredModel], root: Path) -> None:
     owners = {
         (settings.model, settings.revision): model.name
         for model in models
-        if isinstance(settings := model.settings(), ClassifierSettings | DetectorNetwork)
+        if isinstance(settings := model.settings(), _Network)
         and not (settings.model.startswith(TORCHVISION) or is_local(settings.model, root))
     }
     sizes = {}

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 _CLASSES = {
     "detection": "detection.ObjectDetection",
     "instance-segmentation": "instance_segmentation.InstanceSegmentation",
+    "image-classification": "image_classification.ImageClassification",
+    "image-embedding": "image_embedding.ImageEmbedding",
     "text-classification": "text_classification.TextClassification",
     "token-classification": "token_classification.TokenClassification",
     "fill-mask": "fill_mask.FillMask",

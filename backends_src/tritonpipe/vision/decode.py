@@ -5,14 +5,16 @@ import binascii
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from tritonpipe.contract.settings import Resample
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput, gist
 from tritonpipe.vision import jpeg
@@ -29,11 +31,22 @@ _DATA_URI = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _BASE64 = re.compile(rb"(?!P\d\s)[A-Za-z0-9+/_=\s-]+")  # A PPM header is text too.
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
-# libjpeg can decode at 1/2, 1/4 or 1/8 of full size. Leaving some of the shrinking to a real
-# filter keeps the result close to that of a full decode.
-_DRAFT_MARGIN = 1.5
 # A larger image is converted to RGB in strips.
 _WHOLE_PIXELS = 2**22
+
+
+@dataclass(frozen=True)
+class Filter:
+    """How a picture is shrunk."""
+
+    resample: Resample | None
+    """One of Pillow's filters, or None to sample as OpenCV's linear resize does."""
+    draft_margin: float | None = 1.5
+    """libjpeg can decode at 1/2, 1/4 or 1/8 of full size. It may, if that leaves this many times
+    the size that is needed: a real filter then keeps the result close to that of a full decode."""
+
+
+_AVERAGING, _SAMPLING = Filter("bilinear"), Filter(None)
 
 
 def file_bytes(data: bytes, max_bytes: int) -> bytes:
@@ -73,16 +86,22 @@ class EncodedImage:
 
     def decode(self, framing: Framing | None = None) -> Picture:
         """The upright picture, no larger than `framing` needs."""
+        if framing is None:
+            return self.decode_at(lambda source: source, _SAMPLING)
+        return self.decode_at(framing.needed, _AVERAGING if framing.antialias else _SAMPLING)
+
+    def decode_at(self, size_for: Callable[[Size], Size], shrinking: Filter) -> Picture:
+        """The upright picture, shrunk to the size that `size_for` gives for its own."""
         try:
-            return self._decode(framing)
+            return self._decode(size_for, shrinking)
         except InvalidInput:
             with _decoding():
                 mended = jpeg.with_end_marker(self._data)
             if mended is None:
                 raise
-        return EncodedImage(mended)._decode(framing)
+        return EncodedImage(mended)._decode(size_for, shrinking)
 
-    def _decode(self, framing: Framing | None) -> Picture:
+    def _decode(self, size_for: Callable[[Size], Size], shrinking: Filter) -> Picture:
         image = self._image
         with _decoding():
             # Only JPEG can be decoded small. Other readers may turn the picture, or come upon its
@@ -93,13 +112,12 @@ class EncodedImage:
             orientation = _orientation(image)
             sideways = orientation >= 5
             source = Size(*image.size) if sideways else Size(image.height, image.width)
-            needed = framing.needed(source) if framing else source
+            needed = size_for(source)
             stored = Size(needed.width, needed.height) if sideways else needed
-            antialias = bool(framing and framing.antialias)
             if in_bgr is None:
-                pixels = _shrunk(image, stored, antialias, self._data)
+                pixels = _shrunk(image, stored, shrinking, self._data)
             else:
-                pixels = cv2.cvtColor(_shrunk(in_bgr, stored, antialias), cv2.COLOR_BGR2RGB)
+                pixels = cv2.cvtColor(_shrunk(in_bgr, stored, shrinking), cv2.COLOR_BGR2RGB)
         return Picture(_upright(pixels, orientation), source)
 
 
@@ -108,7 +126,7 @@ def shrink(pixels: Array, framing: Framing) -> Picture:
     source = Size(*pixels.shape[:2])
     needed = framing.needed(source)
     if needed != source and framing.antialias:
-        pixels = _shrunk(Image.fromarray(pixels), needed, antialias=True)
+        pixels = _shrunk(Image.fromarray(pixels), needed, _AVERAGING)
     elif needed != source:
         pixels = cv2.resize(pixels, (needed.width, needed.height), interpolation=cv2.INTER_LINEAR)
     return Picture(pixels, source)
@@ -150,19 +168,27 @@ def _large_webp_in_bgr(image: Image.Image, file: bytes) -> Image.Image | None:
     return None if pixels is None else Image.fromarray(pixels)
 
 
-def _shrunk(image: Image.Image, size: Size, antialias: bool, file: bytes = b"") -> Array:
+def _shrunk(image: Image.Image, size: Size, shrinking: Filter, file: bytes = b"") -> Array:
     full, wanted = image.size, (size.width, size.height)
-    draft = image.draft(None, (int(size.width * _DRAFT_MARGIN), int(size.height * _DRAFT_MARGIN)))
+    draft = None
+    if margin := shrinking.draft_margin:
+        draft = image.draft(None, (int(size.width * margin), int(size.height * margin)))
+    antialias = shrinking.resample is not None
+    resample = Image.Resampling[(shrinking.resample or "bilinear").upper()]
     averages = antialias and wanted != full
     if image.size == full and _needs_strips(image, averages):
-        return (averaged_in_strips if averages else sampled_in_strips)(image, size)
+        return (
+            averaged_in_strips(image, size, resample)
+            if averages
+            else sampled_in_strips(image, size)
+        )
     image = to_rgb(image)
     if image.size == wanted:
         return _pixels(image, file if wanted == full else b"")
     if antialias or image.size != full:
         # A draft's last row and column may be only partly picture; its box says how much.
         box = draft[1] if draft else None
-        return np.asarray(image.resize(wanted, Image.Resampling.BILINEAR, box))
+        return np.asarray(image.resize(wanted, resample, box))
     return cv2.resize(_pixels(image, file), wanted, interpolation=cv2.INTER_LINEAR)
 
 

@@ -36,22 +36,23 @@ def _deep_grey(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey.astype(np.uint8))
 
 
-def averaged_in_strips(image: Image.Image, size: Size) -> Array:
-    """RGB [h,w,3], as Pillow's bilinear resize gives it."""
+def averaged_in_strips(
+    image: Image.Image, size: Size, resample: Image.Resampling = Image.Resampling.BILINEAR
+) -> Array:
+    """RGB [h,w,3], as Pillow's resize gives it."""
     width, height = image.size
-    bilinear = Image.Resampling.BILINEAR
     # Pillow resizes along one axis and then the other, and rounds in between. This is its order.
     if height - size.height > 2 * (width - size.width):
         halfway = Image.new("RGB", (width, size.height))
         for left, right in _strips(0, width, height):
             strip = to_rgb(image.crop((left, 0, right, height)))
-            halfway.paste(strip.resize((strip.width, size.height), bilinear), (left, 0))
+            halfway.paste(strip.resize((strip.width, size.height), resample), (left, 0))
     else:
         halfway = Image.new("RGB", (size.width, height))
         for top, bottom in _strips(0, height, width):
             strip = to_rgb(image.crop((0, top, width, bottom)))
-            halfway.paste(strip.resize((size.width, strip.height), bilinear), (0, top))
-    return np.asarray(halfway.resize((size.width, size.height), bilinear))
+            halfway.paste(strip.resize((size.width, strip.height), resample), (0, top))
+    return np.asarray(halfway.resize((size.width, size.height), resample))
 
 
 def sampled_in_strips(image: Image.Image, size: Size) -> Array:

@@ -10,6 +10,11 @@ from tritonpipe.errors import ModelError, gist
 
 
 def load_pretrained(auto_class: Any, folder: Path, task: str) -> Any:
+    return load_partly(auto_class, folder, task)[0]
+
+
+def load_partly(auto_class: Any, folder: Path, task: str, *optional: str) -> tuple[Any, list[str]]:
+    """The model, and the weights that it lacks. Only those with an `optional` prefix may lack."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -23,9 +28,10 @@ def load_pretrained(auto_class: Any, folder: Path, task: str) -> Any:
     except Exception as error:  # Every file format underneath has errors of its own.
         raise ModelError(f"can't load it as a {task} model: {gist(error)}") from error
     # transformers fills the gaps with random numbers, and the answers would look plausible.
-    if missing := sorted(key for key in report["missing_keys"] if "num_batches" not in key):
-        raise ModelError(f"not a trained {task} model: it has no weights for {missing[0]}")
+    missing = sorted(key for key in report["missing_keys"] if "num_batches" not in key)
+    if needed := [key for key in missing if not key.startswith(optional)]:
+        raise ModelError(f"not a trained {task} model: it has no weights for {needed[0]}")
     # Left in the file's mapping, a few weights would keep all the replaced ones in memory too.
     for tensor in (*model.parameters(), *model.buffers()):
         tensor.data = tensor.data.clone()
-    return model.eval().requires_grad_(False)
+    return model.eval().requires_grad_(False), missing
