@@ -53,6 +53,8 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     choice = choose(signature, settings, source.kind)
     family = choice.family
     prototypes = None if family is RAW else _prototypes(signature, choice.trial)
+    if signature.export.by_ultralytics:  # A file of unknown origin keeps its family's rule.
+        family = replace(family, clip_before_nms=False)
     return DetectorCard(
         source,
         family,

@@ -96,9 +96,7 @@ RTDETR_FINAL_ROWS = Family(
 RTDETR_SCORE_ROWS = replace(
     RTDETR_FINAL_ROWS, decoder="rtdetr_score_rows", read=layouts.rtdetr_score_rows
 )
-YOLOV5 = Family(
-    "yolov5", "yolov5", layouts.yolov5_rows, _LETTERBOX, ZERO_TO_ONE, clip_before_nms=False
-)
+YOLOV5 = Family("yolov5", "yolov5", layouts.yolov5_rows, _LETTERBOX, ZERO_TO_ONE)
 YOLOV8 = replace(
     YOLOV5, head="yolov8", decoder="yolov8", read=layouts.yolov8_columns, by_column=True
 )

@@ -19,9 +19,9 @@ from tritonpipe.vision.masks import MaskMaker
 from tritonpipe.vision.ssd import Found, Rule, parse
 
 _HEAVY_DETECTIONS = 10_000
-_HEAVY_MASKS = 200
+_HEAVY_MASKS = 400
 # The widths and heights of all the boxes, in pixels.
-_HEAVY_MASK_SIDES = 200_000
+_HEAVY_MASK_SIDES = 400_000
 
 
 class Filter:
@@ -43,6 +43,7 @@ class Filter:
             by_class,
             settings.min_width,
             settings.min_height,
+            clip_before_nms=card.family.clip_before_nms,
         )
 
     def __call__(self, request: Request) -> list[Found]:

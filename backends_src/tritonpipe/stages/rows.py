@@ -102,20 +102,16 @@ def unpack_layers(request: Request) -> list[Layers]:
 
 
 def pack_mask_parts(items: Sequence[MaskParts]) -> Reply:
-    """Prototypes travel in 16 bits, which halves them, and not at all where nothing was found."""
-    coefficients, prototypes, layouts = [], [], []
+    """The parts are in 16 bits. A picture with no candidates sends no prototypes."""
+    prototypes = [parts.prototypes.ravel() if len(parts.coefficients) else () for parts in items]
+    layouts = []
     for parts in items:
-        values = parts.prototypes if len(parts.coefficients) else parts.prototypes[:, :0]
-        peaks = np.maximum(values.max((1, 2), initial=0), -values.min((1, 2), initial=0))
-        steps = np.maximum(peaks / np.iinfo(np.int16).max, np.finfo(np.float32).tiny)
-        coefficients.append(parts.coefficients * steps)
-        prototypes.append(np.rint(values / steps[:, None, None]).astype(np.int16).ravel())
         place = parts.placement
         layouts.append(
             (*parts.prototypes.shape, *place.canvas, *place.resized, place.top, place.left)
         )
     return {
-        MASK_COEFFICIENTS.name: padded(coefficients, np.float32),
+        MASK_COEFFICIENTS.name: padded([parts.coefficients for parts in items], np.float32),
         PROTOTYPES.name: padded(prototypes, np.int16),
         PROTOTYPE_LAYOUT.name: np.array(layouts, np.int32),
     }

@@ -32,6 +32,13 @@ class MaskParts:
     """[K,h,w], over the whole canvas."""
     placement: Placement
 
+    def in_16_bits(self) -> "MaskParts":
+        """A copy of half the size: each prototype in whole steps, which the coefficients undo."""
+        peaks = np.maximum(self.prototypes.max((1, 2)), -self.prototypes.min((1, 2)))
+        steps = np.maximum(peaks / np.iinfo(np.int16).max, np.finfo(np.float32).tiny)
+        whole = np.rint(self.prototypes / steps[:, None, None]).astype(np.int16, order="C")
+        return MaskParts(self.coefficients * steps, whole, self.placement)
+
 
 @dataclass(frozen=True)
 class _Taps:
