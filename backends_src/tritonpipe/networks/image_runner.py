@@ -58,8 +58,9 @@ class ImageRunner:
         self._device = network.runtime.device
 
         self._scaling = choose_scaling(settings, card.scaling)
-        mean, std = torch.tensor([self._scaling.mean, self._scaling.std]).float().to(self._device)
-        self._gain_and_offset = torch.stack([1 / (255 * std), -mean / std])[:, None]
+        mean, std = torch.tensor([self._scaling.mean, self._scaling.std], dtype=torch.float64)
+        terms = torch.stack([255 * std, -mean / std])[:, None]
+        self._divisor_and_offset = terms.float().to(self._device)
 
         varies = card.framing.fixed_canvas is None
         self._canvases: list[Size] = []
@@ -149,9 +150,10 @@ class ImageRunner:
     ) -> Outputs:
         """Run on uint8 [B,H,W,3]. `real` [B,2] is the height and width that are not padding."""
         # Whole rows at a time: a CPU's vector units are wasted on three values.
-        gain, offset = self._gain_and_offset.expand(2, batch.shape[2], 3).flatten(1)
+        divisor, offset = self._divisor_and_offset.expand(2, batch.shape[2], 3).flatten(1)
         rows = (batch.flip(3) if self._bgr else batch).flatten(2).float()
-        pixels = torch.addcmul(offset, rows, gain, out=rows).view(batch.shape)
+        # A product with 1/255 differs in the last bit, which a quantised network magnifies.
+        pixels = torch.addcdiv(offset, rows, divisor, out=rows).view(batch.shape)
         if self._network.grey:
             return forward(_to_grey(pixels.flip(3) if self._bgr else pixels))
         if real is None:
