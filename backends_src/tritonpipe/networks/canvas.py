@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -69,9 +70,12 @@ def resize(pixels: Tensor, size: Size, antialias: bool) -> Tensor:
     """Bilinear, uint8 [h,w,3] to uint8 [H,W,3]."""
     if Size(*pixels.shape[:2]) == size:
         return pixels
+    if pixels.is_cpu and not antialias:
+        # YOLO's makers use OpenCV, and a quantised network magnifies any other rounding.
+        return torch.from_numpy(cv2.resize(pixels.numpy(), (size.width, size.height)))
     planes = pixels[None].permute(0, 3, 1, 2)
     # The uint8 kernel is the one that transformers' processors use, and only the CPU has it.
-    if pixels.is_cuda or not antialias:
+    if pixels.is_cuda:
         planes = planes.float()
     resized: Tensor = interpolate(planes, tuple(size), mode="bilinear", antialias=antialias)
     if resized.is_floating_point():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+import cv2
 import torch
 from torch import Tensor
 
@@ -56,6 +57,7 @@ class ImageRunner:
         self._bgr = choose_channels(settings, card.channels) == "bgr"
         self._max_batch = settings.max_batch_size
         self._device = network.runtime.device
+        cv2.setNumThreads(1)  # The cores are for the network.
 
         self._scaling = choose_scaling(settings, card.scaling)
         mean, std = torch.tensor([self._scaling.mean, self._scaling.std], dtype=torch.float64)
