@@ -100,6 +100,8 @@ def _choose(kinds: Sequence[PipelineKind], asked: str | None, models: Tensors) -
     if asked and asked in suitable:
         return asked
     if asked and asked in models and (its := kind_of(*models[asked])):
+        if any(kind.offered_by(*models[asked]) for kind in kinds):
+            return asked
         command = f"`tritonpipe {its.method.replace('_', '-')}`"
         raise ConfigError(kinds[0].mistaken(asked, its, command))
     if not suitable:

@@ -166,16 +166,21 @@ class ClientCore:
                 await self._refuse_another_kind(kind, model)
             raise
         served = await self._describe(called)
-        if served.kind not in (kind, None) or kind.output.name not in reply:
-            await self._refuse_another_kind(kind, model)
+        other_task = served.kind not in (kind, None)
+        if other_task or kind.output.name not in reply:
+            await self._refuse_another_kind(kind, model, other_task)
         return served.results(kind, called, reply)
 
-    async def _refuse_another_kind(self, kind: PipelineKind, model: str) -> None:
+    async def _refuse_another_kind(
+        self, kind: PipelineKind, model: str, other_task: bool = False
+    ) -> None:
+        """Asks the server afresh, because a pipeline's task can change when it is reloaded."""
         try:
-            its = kind_of(*tensor_names(await self._once.metadata(model)))
+            tensors = tensor_names(await self._once.metadata(model))
         except TritonpipeError:
             return
-        if its and its is not kind:
+        its = kind_of(*tensors)
+        if its and its is not kind and (other_task or not kind.offered_by(*tensors)):
             raise InvalidInput(kind.mistaken(model, its, its.method)) from None
 
     async def _describe(self, model: str) -> ServedPipeline:

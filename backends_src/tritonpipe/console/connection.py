@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from tritonpipe.client.client import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
 from tritonpipe.client.transport import Json
 from tritonpipe.console.catalogue import Catalogue, read_catalogue
 from tritonpipe.console.http import request, request_json
@@ -11,6 +10,7 @@ from tritonpipe.console.model import ServedModel, describe
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.errors import TritonpipeError
+from tritonpipe.tasks.task import KINDS
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,5 @@ class ConnectionState:
 
 def _first_choice(catalogue: Catalogue) -> str:
     ready = [name for name, is_ready in catalogue.models().items() if is_ready]
-    return next((n for n in (DEFAULT_DETECTOR, DEFAULT_CLASSIFIER, *ready) if n in ready), "")
+    usual = (kind.usual for kind in KINDS)
+    return next((name for name in (*usual, *ready) if name in ready), "")

@@ -43,6 +43,10 @@ class PipelineKind:
         """What to tell a caller who took `model` for this kind, and should use `way`."""
         return f"{model} is {its_kind.a_pipeline}, not {self.a_pipeline}; call it with {way}"
 
+    def offered_by(self, inputs: set[str], outputs: set[str]) -> bool:
+        """Whether a model can be called so. A combined pipeline may offer several kinds."""
+        return inputs - {t.TEXT_PAIR.name} == {self.input.name} and self.output.name in outputs
+
     def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
         return kind_of(inputs, outputs) is self
 
@@ -93,8 +97,7 @@ KINDS = (DETECTOR, CLASSIFIER, IMAGE_CLASSIFIER, IMAGE_EMBEDDER)
 
 def kind_of(inputs: set[str], outputs: set[str]) -> PipelineKind | None:
     """The kind of a model that has tensors of these names."""
-    given = inputs - {t.TEXT_PAIR.name}
-    return next((k for k in KINDS if given == {k.input.name} and k.output.name in outputs), None)
+    return next((kind for kind in KINDS if kind.offered_by(inputs, outputs)), None)
 
 
 def tensor_names(metadata: Mapping[str, Any]) -> tuple[set[str], set[str]]:
