@@ -1,10 +1,15 @@
 import platform
 
 import pytest
+import timm
 import torch
+import transformers
+from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 
+from tests.support.tiny_images import seeded
 from tritonpipe.contract.settings import Compute
+from tritonpipe.networks.batch_norm import fold_batch_norms
 from tritonpipe.networks.engines import onednn
 from tritonpipe.networks.runtime import Traits, choose_runtime
 
@@ -43,3 +48,38 @@ def test_plain_torch_takes_over_if_a_private_kernel_changes(monkeypatch, caplog,
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed)
     assert fusing_runtime().engine.name == "torch"
     assert "oneDNN kernels have changed" in caplog.text
+
+
+def transformers_resnet(**keys):
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16], depths=[2, 2], **keys
+    )
+    return transformers.ResNetModel(config).encoder.stages
+
+
+def timm_resnet(block, **keys):
+    return timm.models.ResNet(block, (2, 2, 1, 1), channels=(8, 8, 8, 8), in_chans=8, **keys)
+
+
+@pytest.mark.parametrize(
+    ("build", "fused"),
+    [
+        (lambda: nn.Sequential(*transformers_resnet()), 4),
+        (lambda: nn.Sequential(*transformers_resnet(layer_type="basic")), 4),
+        (lambda: nn.Sequential(*transformers_resnet(hidden_act="gelu")), 0),
+        (lambda: timm_resnet(Bottleneck), 6),
+        (lambda: timm_resnet(BasicBlock), 6),
+        (lambda: timm_resnet(BasicBlock, avg_down=True), 3),  # Three shortcuts pool first.
+        (lambda: timm_resnet(Bottleneck, block_args={"attn_layer": "se"}), 0),
+    ],
+)
+@torch.no_grad()
+def test_plain_resnet_blocks_are_fused_with_the_same_result(build, fused):
+    network, maps = seeded(build), torch.randn(2, 8, 32, 32)
+    expected = network(maps)
+
+    fold_batch_norms(network)
+    fusing_runtime().place(network)
+
+    torch.testing.assert_close(network(maps), expected, atol=1e-4, rtol=1e-4)
+    assert sum(isinstance(part, onednn.FusedResNetBlock) for part in network.modules()) == fused

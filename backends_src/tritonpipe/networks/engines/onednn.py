@@ -12,7 +12,7 @@ from __future__ import annotations
 import logging
 import platform
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,15 @@ if TYPE_CHECKING:
 _USUAL_ROWS = 32
 _MANY_ROWS = 80
 _FEED_FORWARD = [nn.Linear, nn.GELU, nn.Linear]
-_BOTTLENECK_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity, nn.Sequential)
+_RESNET_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity)
+# By name, since importing timm would cost a text model seconds. Each block has the name of its
+# shortcut, and is convolutions with a ReLU after each, the last of which follows the sum.
+_RESNET_BLOCKS = {
+    "timm.models.resnet.BasicBlock": "downsample",
+    "timm.models.resnet.Bottleneck": "downsample",
+    "transformers.models.resnet.modeling_resnet.ResNetBasicLayer": "shortcut",
+    "transformers.models.resnet.modeling_resnet.ResNetBottleNeckLayer": "shortcut",
+}
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +50,8 @@ class OneDnn(Engine):
         keep_plain = _plain_wins_on_many_rows(runtime.dtype)
         for parent in list(module.modules()):
             for name, block in list(parent.named_children()):
-                if _is_plain_bottleneck(block):
-                    setattr(parent, name, FusedBottleneck(block))
+                if fused := _fused_resnet_block(block):
+                    setattr(parent, name, fused)
                 # Two thirds of a BERT's work is here, so only these are worth their weights twice.
                 elif keep_plain and _is_feed_forward(block):
                     setattr(parent, name, FusedForFewRows(*block.children()))
@@ -90,14 +98,17 @@ def _is_feed_forward(block: nn.Module) -> bool:
     return isinstance(block, nn.Sequential) and list(map(type, block)) == _FEED_FORWARD
 
 
-def _is_plain_bottleneck(block: Any) -> bool:
-    """Whether it is a block of timm's ResNet, with its batch norms folded and no other layers."""
-    # By name, since importing timm would cost a text model seconds.
-    if (type(block).__module__, type(block).__name__) != ("timm.models.resnet", "Bottleneck"):
-        return False
-    pools_first = block.downsample and not isinstance(block.downsample[0], nn.Conv2d)
-    layers = (layer for layer in block.modules() if layer is not block)
-    return not pools_first and all(type(layer) in _BOTTLENECK_LAYERS for layer in layers)
+def _fused_resnet_block(block: nn.Module) -> FusedResNetBlock | None:
+    """None unless it is a block of a ResNet, with its batch norms folded and no other layers."""
+    shortcut = _RESNET_BLOCKS.get(f"{type(block).__module__}.{type(block).__name__}")
+    if shortcut is None:
+        return None
+    layers = {name: layer for name, layer in block.named_modules() if not list(layer.children())}
+    if not all(type(layer) in _RESNET_LAYERS for layer in layers.values()):
+        return None
+    convs = {name: layer for name, layer in layers.items() if isinstance(layer, nn.Conv2d)}
+    beside = [convs.pop(name) for name in list(convs) if name.startswith(shortcut)]
+    return FusedResNetBlock(list(convs.values()), *beside)
 
 
 class FusedLinear(nn.Module):
@@ -147,17 +158,17 @@ class FusedConv(nn.Module):
         return result
 
 
-class FusedBottleneck(nn.Module):
+class FusedResNetBlock(nn.Module):
     """A ResNet block with each convolution, its shortcut and its ReLU in one kernel."""
 
-    def __init__(self, block: Any) -> None:
+    def __init__(self, convs: list[nn.Conv2d], shortcut: nn.Conv2d | None = None) -> None:
         super().__init__()
-        self.inner = nn.Sequential(FusedConv(block.conv1), FusedConv(block.conv2))
-        self.widen = FusedConv(block.conv3)
-        self.shortcut = FusedConv(block.downsample[0], False) if block.downsample else nn.Identity()
+        self.inner = nn.Sequential(*map(FusedConv, convs[:-1]))
+        self.last = FusedConv(convs[-1])
+        self.shortcut = FusedConv(shortcut, relu=False) if shortcut else nn.Identity()
 
     def forward(self, maps: Tensor) -> Tensor:
-        result: Tensor = self.widen(self.inner(maps), self.shortcut(maps))
+        result: Tensor = self.last(self.inner(maps), self.shortcut(maps))
         return result
 
 
