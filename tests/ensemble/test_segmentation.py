@@ -2,9 +2,11 @@
 
 import io
 import json
+import re
 import shutil
 import warnings
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -13,16 +15,18 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from tests.support import ROOT, planted
-from tests.support.in_process import load_stages, probe_ahead
+from tests.support.in_process import Pipeline, load_stages, probe_ahead
 from tests.support.kserve import column, refused
 from tests.support.pictures import encoded
 from tests.support.server import Server, tritonpipe
 from tritonpipe import Client, InvalidInput, TritonpipeError
 from tritonpipe.console.views.boxes import read_boxes
 from tritonpipe.console.views.scene import Scene
+from tritonpipe.contract.results import to_json
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
+from tritonpipe.stages.stage import Deferred, Request, execute
 from tritonpipe.vision.drawing import colour
 
 SIDE, CELLS = 320, 2100
@@ -180,6 +184,40 @@ def test_the_client_gives_arrays_and_detect_draws_them(server, tmp_path):
     assert drawn[310, 300].tolist() == [0, 0, 0]
 
 
+def test_eval_gives_mask_ap_beside_box_ap(server, tmp_path):
+    """Both true objects are their boxes. The red L fills under half of its box."""
+    (tmp_path / "1.png").write_bytes(encoded(shapes(200, 300)[0]))
+    true = [
+        {"category_id": category, "bbox": [x, y, w, h], "image_id": 1}
+        | {"segmentation": [[x, y, x + w, y, x + w, y + h, x, y + h]]}
+        for category, (x, y, w, h) in enumerate([(30, 20, 240, 160), (150, 40, 90, 80)])
+    ]
+    content = {
+        "images": [{"id": 1, "file_name": "1.png"}],
+        "categories": [{"id": number, "name": name} for number, name in NAMES.items()],
+        "annotations": true,
+    }
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    done = tritonpipe(
+        "eval", "--annotations=a.json", "--images=.", "--url", server.url, cwd=tmp_path
+    )
+    assert re.search(r"boxes +1 +100\.0 .*\n *masks +1 +50\.0 ", done.stdout), done.stdout
+
+
+def test_a_video_is_drawn_with_its_masks(server, tmp_path):
+    pixels, expected = shapes(480, 640)
+    with av.open(tmp_path / "in.mkv", "w") as file:
+        stream = file.add_stream("ffv1", rate=10, width=640, height=480, pix_fmt="bgr0")
+        for frame in (av.VideoFrame.from_ndarray(pixels), None):
+            file.mux(stream.encode(frame))
+    with Client(server.url) as client:
+        [frame] = client.video(tmp_path / "in.mkv", out=tmp_path / "out.mp4")
+    assert_masks(json.loads(to_json(frame.record())), expected)
+    with av.open(tmp_path / "out.mp4") as file:
+        drawn = next(file.decode(video=0)).to_ndarray(format="rgb24")
+    assert drawn[400, 300] == pytest.approx(np.add(colour(0), (255, 0, 0)) / 2, abs=12)
+
+
 def test_a_model_or_a_parser_without_masks_is_refused(home, tmp_path):
     keys = {"task": "instance-segmentation", "model": str(home / "boxes.onnx")}
     with pytest.raises(TritonpipeError, match="use task: detection"):
@@ -189,10 +227,30 @@ def test_a_model_or_a_parser_without_masks_is_refused(home, tmp_path):
         load_stages(tmp_path, ["postprocess"], **keys, **raw)
 
 
-def test_prototypes_that_do_not_fit_their_layout_are_refused(home, tmp_path):
-    keys = {"task": "instance-segmentation", "model": str(home / "s.onnx")}
-    stages = load_stages(tmp_path, ["preprocess", "detector", "postprocess"], **keys)
-    pictures = stages[0](PIXELS=shapes(60, 80)[0][None])
-    layers = stages[1](**pictures) | {"IMAGE_SIZE": pictures["IMAGE_SIZE"]}
+@pytest.fixture(scope="module")
+def pipeline(home):
+    return Pipeline(home, home / "s.onnx", task="instance-segmentation")
+
+
+def detector_outputs(pipeline, count=1):
+    pictures = pipeline.preprocess(PIXELS=np.stack([shapes(60, 80)[0]] * count))
+    return pipeline.detector(**pictures) | {"IMAGE_SIZE": pictures["IMAGE_SIZE"]}
+
+
+def test_a_box_whose_mask_is_empty_is_dropped(pipeline):
+    outputs = detector_outputs(pipeline)
+    assert 2 in outputs["detection_classes"]
+    assert pipeline.postprocess(**outputs)["CLASS_IDS"].tolist() == [[1, 0]]
+
+
+def test_prototypes_that_do_not_fit_their_layout_are_refused(pipeline):
+    outputs, name = detector_outputs(pipeline), "tritonpipe.prototypes"
     with pytest.raises(InvalidInput, match="does not fit the prototypes"):
-        stages[2](**layers | {"tritonpipe.prototypes": layers["tritonpipe.prototypes"][:, :-1]})
+        pipeline.postprocess(**outputs | {name: outputs[name][:, :-1]})
+
+
+@pytest.mark.parametrize(("side", "deferred"), [(1000, False), (10_000, True)])
+def test_many_large_masks_are_made_in_the_background(pipeline, side, deferred):
+    outputs = detector_outputs(pipeline, 16) | {"IMAGE_SIZE": np.full((16, 2), side)}
+    [result] = execute(pipeline.postprocess._stage, [Request(outputs, may_defer=True)], ())
+    assert isinstance(result, Deferred if deferred else dict)

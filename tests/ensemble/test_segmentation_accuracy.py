@@ -1,16 +1,15 @@
 """A real YOLOv8n-seg, against the AP that Ultralytics' own `predict` gets with `retina_masks`."""
 
-import json
-
 import pytest
 import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from tests.support.server import Server, tritonpipe
+from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
 REFERENCE = {"bbox": 28.3, "segm": 27.5}
+OPTIONS = {"score_threshold": 0.01, "iou_threshold": 0.7}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def test_box_and_mask_ap_are_within_one_of_ultralytics(triton, data):
     results = []
     for image in truth.imgs.values():
         photo = (data / "coco" / "images" / image["file_name"]).read_bytes()
-        for item in triton.detect("objects", photo, score_threshold=0.01)["detections"]:
+        for item in triton.detect("objects", photo, **OPTIONS)["detections"]:
             x1, y1, x2, y2 = item["box"]
             place = {"image_id": image["id"], "category_id": categories[item["label"]]}
             shape = {"bbox": [x1, y1, x2 - x1, y2 - y1], "segmentation": item["mask"]}
@@ -40,15 +39,3 @@ def test_box_and_mask_ap_are_within_one_of_ultralytics(triton, data):
         evaluation.accumulate()
         evaluation.summarize()
         assert 100 * evaluation.stats[0] == pytest.approx(reference, abs=1)
-
-
-def test_eval_gives_both(server, data):
-    files = (
-        "--annotations",
-        data / "coco" / "instances.json",
-        "--images",
-        data / "coco" / "images",
-    )
-    scores = json.loads(tritonpipe("eval", *files, "--json", "--url", server.url).stdout)
-    print(scores)
-    assert (100 * scores["ap"], 100 * scores["mask_ap"]) == pytest.approx((28.3, 27.5), abs=1)
