@@ -111,11 +111,15 @@ def test_callers_that_never_stop_sending_such_an_input_get_it_refused(server, cl
     def bad(client, number):
         return client.classify("crash again", model="risky")
 
-    files = len(files_of(server.process))
+    def files_of_stages():
+        return [path for path in files_of(server.process) if "suspects" not in path.name]
+
+    client.classify("good")  # A stage makes one of its files in its first batch.
+    files = len(files_of_stages())
     with under_load(server.urls, bad, 6, retry_for=0) as load:
         until(lambda: any("this input is refused" in outcome for outcome in load.outcomes))
     client.classify("good")
-    until(lambda: len(files_of(server.process)) <= files)
+    until(lambda: len(files_of_stages()) <= files)
     assert "error:" not in server.output
 
 
