@@ -37,7 +37,8 @@ class ClassNames:
             if (parts := _NUMBER_AND_LABEL.fullmatch(name)) and (found := self._by_label(parts[2])):
                 return found & {int(parts[1])} or found
         meant = nearest(spellings[-1], self._exact)
-        examples = ", ".join(map(quoted, list(self._labels.values())[:_LABELS_SHOWN]))
+        shown = list(self._labels.values())[:_LABELS_SHOWN]
+        examples = ", ".join(quoted(label.split(",")[0]) for label in shown)
         raise InvalidInput(
             f"{quoted(spellings[0])} names none of the model's {len(self._labels)} classes; "
             + (
