@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 
 def _json_fields(value: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = vars(value)
     if isinstance(value, Detection):  # It has a key only where it has a value.
-        return {name: field for name, field in vars(value).items() if field is not None}
-    return vars(value)
+        return {name: field for name, field in fields.items() if field is not None}
+    return fields
 
 
 _ENCODER = json.JSONEncoder(default=_json_fields, ensure_ascii=False)

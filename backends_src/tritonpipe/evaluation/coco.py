@@ -156,7 +156,8 @@ def score_detections(truth: Annotations, results: Iterable[Detections | None]) -
         return SegmentationScores(**vars(scores), no_mask_ap=str(error))
     for item in masked:
         item.update(area=item["segmentation"].area, segmentation=dict(item["segmentation"]))
-    return SegmentationScores(*vars(scores).values(), *_aps(truth, true, masked, "segm"))
+    values = (*vars(scores).values(), *_aps(truth, true, masked, "segm"))
+    return SegmentationScores(*values)
 
 
 def _true_mask(segmentation: Any, image: _Image, size: tuple[int, int]) -> dict[str, Any]:
