@@ -156,7 +156,7 @@ def score_detections(truth: Annotations, results: Iterable[Detections | None]) -
         return SegmentationScores(**vars(scores), no_mask_ap=str(error))
     for item in masked:
         item.update(area=item["segmentation"].area, segmentation=dict(item["segmentation"]))
-    values = (*vars(scores).values(), *_aps(truth, true, masked, "segm"))
+    values: tuple[Any, ...] = (*vars(scores).values(), *_aps(truth, true, masked, "segm"))
     return SegmentationScores(*values)
 
 
