@@ -10,7 +10,14 @@ import numpy as np
 from rich.text import Text
 
 from tritonpipe.cli.terminal import complain, out, print_json, printable, table, with_progress
-from tritonpipe.contract.results import Detections, LabelScore, Result, TextResult, to_json
+from tritonpipe.contract.results import (
+    Detections,
+    LabelScore,
+    Result,
+    TextResult,
+    json_members,
+    to_json,
+)
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.tasks.image_classification import ImageLabels
 from tritonpipe.tasks.image_embedding import Embedding
@@ -85,7 +92,7 @@ def show_text_result(text: str, result: TextResult, top: int | None = None) -> N
 
 def json_fields(result: Result) -> dict[str, Any]:
     """For --json. In arrays and custom steps' outputs, bytes become base64 and NaN null."""
-    return {name: _for_json(value) for name, value in vars(result).items()}
+    return {name: _for_json(value) for name, value in json_members(result).items()}
 
 
 def _for_json(value: Any) -> Any:

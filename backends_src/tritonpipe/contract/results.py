@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     import supervision
 
 
-def _json_fields(value: Any) -> dict[str, Any]:
+def json_members(value: Any) -> dict[str, Any]:
+    """The keys and values of a result, or of a part of one, as a JSON object."""
     fields: dict[str, Any] = vars(value)
-    if isinstance(value, Detection):  # It has a key only where it has a value.
-        return {name: field for name, field in fields.items() if field is not None}
+    if isinstance(value, Detection | Detections):  # These have a key only where they have a value.
+        return {name: member for name, member in fields.items() if member is not None}
     return fields
 
 
-_ENCODER = json.JSONEncoder(default=_json_fields, ensure_ascii=False)
+_ENCODER = json.JSONEncoder(default=json_members, ensure_ascii=False)
 
 
 def to_json(result: Any) -> str:
@@ -49,6 +50,12 @@ class Result(ABC):
 
 
 @dataclass(frozen=True)
+class LabelScore:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
 class Detection:
     label: str
     class_id: int
@@ -57,11 +64,24 @@ class Detection:
     """x1, y1, x2, y2, in pixels of the picture as a viewer shows it."""
     mask: Mask | None = None
     """The object's pixels, from a pipeline of `task: instance-segmentation`."""
+    attributes: Mapping[str, Mapping[str, Any]] | None = field(default=None, hash=False)
+    """By the name of a `crops` entry: its `label`, `class_id` and `score`, or its `embedding`."""
+    track_id: int | None = None
+    """From a `Tracker`: the same for one object in every frame, counted from 1."""
 
     @classmethod
     def from_dict(cls, item: Mapping[str, Any]) -> Self:
         mask = Mask.from_dict(item["mask"]) if item.get("mask") else None
-        return cls(item["label"], item["class_id"], item["score"], tuple(item["box"]), mask)
+        more = (mask, item.get("attributes") or None, item.get("track_id"))
+        return cls(item["label"], item["class_id"], item["score"], tuple(item["box"]), *more)
+
+    def attribute_labels(self) -> dict[str, LabelScore]:
+        """The attributes that are a label with a score, by name."""
+        return {
+            name: LabelScore(str(value["label"]), float(value["score"]))
+            for name, value in (self.attributes or {}).items()
+            if isinstance(value, Mapping) and value.keys() >= {"label", "score"}
+        }
 
 
 @dataclass(frozen=True)
@@ -71,15 +91,20 @@ class Detections(Result):
     width: int
     height: int
     detections: tuple[Detection, ...]
+    crops_truncated: Mapping[str, int] | None = field(default=None, hash=False)
+    """By the name of a `crops` entry, how many detections its `max_crops` left out, if any."""
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         data = json.loads(text)
         found = map(Detection.from_dict, data["detections"])
-        return cls(data["width"], data["height"], tuple(found))
+        return cls(data["width"], data["height"], tuple(found), data.get("crops_truncated"))
 
     def to_supervision(self) -> "supervision.Detections":
-        """For supervision's annotators and tools. The labels are in `data["class_name"]`."""
+        """For supervision's annotators and tools. The labels are in `data["class_name"]`.
+
+        If only some detections have a track, the `tracker_id` of the others is -1.
+        """
         with needs_extra("supervision"):
             import supervision
 
@@ -90,19 +115,17 @@ class Detections(Result):
                 if item.mask:
                     x1, y1, x2, y2 = item.mask.bounds()
                     array[y1:y2, x1:x2] = item.mask.sample(np.arange(y1, y2), np.arange(x1, x2))
+        track_ids = [-1 if item.track_id is None else item.track_id for item in found]
+        # supervision's tools take None for "not tracked", but need an array in an empty frame.
+        tracked = not found or any(item.track_id is not None for item in found)
         return supervision.Detections(
             xyxy=np.array([item.box for item in found], np.float32).reshape(-1, 4),
             mask=masks,
             confidence=np.array([item.score for item in found], np.float32),
             class_id=np.array([item.class_id for item in found], int),
+            tracker_id=np.array(track_ids, int) if tracked else None,
             data={"class_name": np.array([item.label for item in found], str)},
         )
-
-
-@dataclass(frozen=True)
-class LabelScore:
-    label: str
-    score: float
 
 
 class Ranking(NamedTuple):

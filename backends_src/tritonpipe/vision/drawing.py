@@ -46,11 +46,18 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
         _paste(canvas, text_image, 0, below_banner)
         below_banner += len(text_image)
     for found in reversed(detections):
-        caption = f"{' '.join(found.label.split())} {found.score:.2f}"
-        text_image = _text_image(caption, text_size, width, _BLACK, colour(found.class_id))
+        text_image = _text_image(caption(found), text_size, width, _BLACK, colour(found.class_id))
         x = max(0, min(round(found.box[0]), width - text_image.shape[1]))
         _paste(canvas, text_image, x, max(below_banner, round(found.box[1]) - len(text_image)))
     return canvas
+
+
+def caption(found: Detection) -> str:
+    """Such as "#3 dog 0.91 | beagle 0.74": the track, the label, then each attribute's label."""
+    track = "" if found.track_id is None else f"#{found.track_id} "
+    # ImageNet's labels list synonyms after a comma.
+    more = (f"{a.label.split(', ')[0]} {a.score:.2f}" for a in found.attribute_labels().values())
+    return " ".join(" | ".join([f"{track}{found.label} {found.score:.2f}", *more]).split())
 
 
 def _tint(canvas: Array, mask: Mask, tint: Colour) -> None:
