@@ -91,14 +91,15 @@ class Detections(Result):
     width: int
     height: int
     detections: tuple[Detection, ...]
-    crops_truncated: Mapping[str, int] | None = field(default=None, hash=False)
+    crops_truncated: Mapping[str, int] | None = field(default=None, hash=False, kw_only=True)
     """By the name of a `crops` entry, how many detections its `max_crops` left out, if any."""
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         data = json.loads(text)
         found = map(Detection.from_dict, data["detections"])
-        return cls(data["width"], data["height"], tuple(found), data.get("crops_truncated"))
+        truncated = data.get("crops_truncated")
+        return cls(data["width"], data["height"], tuple(found), crops_truncated=truncated)
 
     def to_supervision(self) -> "supervision.Detections":
         """For supervision's annotators and tools. The labels are in `data["class_name"]`.
