@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tritonpipe.tasks.image_embedding import Embedding
     from tritonpipe.tasks.token_classification import Entities, Entity
     from tritonpipe.video.job import VideoFrame
+    from tritonpipe.vision.tracking import Tracker
 
 __all__ = [
     "AsyncClient",
@@ -35,6 +36,7 @@ __all__ = [
     "Mask",
     "PictureSize",
     "ServerError",
+    "Tracker",
     "TritonpipeError",
     "Unavailable",
     "VideoFrame",
@@ -49,6 +51,7 @@ _LAZY = {
     "Filler": "tasks.fill_mask",
     "Fillers": "tasks.fill_mask",
     "ImageLabels": "tasks.image_classification",
+    "Tracker": "vision.tracking",
     "VideoFrame": "video.job",
 }
 
