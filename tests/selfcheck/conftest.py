@@ -5,8 +5,8 @@ import torch
 
 from tritonpipe.selfcheck.specimens import SPECIMENS
 
-# The quick tier has the .tflite SSD and the .pt2 YOLO in their place.
-SLOW = ("ssd300", "ssdlite", "yolo-onnx", "yolo-torchscript")
+# The quick tier has the .tflite SSD, the .pt2 YOLO and the ResNet in their place.
+SLOW = ("ssd300", "ssdlite", "yolo-onnx", "yolo-torchscript", "vit")
 NAMES = [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in SPECIMENS]
 
 

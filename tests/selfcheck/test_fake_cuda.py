@@ -5,13 +5,15 @@ import pytest
 import torch
 
 from tests.support.fake_cuda import CUDA, fake_cuda
-from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork
+from tritonpipe.contract.settings import ClassifierSettings, DetectorNetwork, ImageNetwork
 from tritonpipe.models.detectors import describe_detector
+from tritonpipe.models.image_models import describe_image_model
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.networks import heads
 from tritonpipe.networks.candidates import HeadContext
-from tritonpipe.networks.loaders import hub_text, load_runner
+from tritonpipe.networks.image_runner import ImageRunner
+from tritonpipe.networks.loaders import hub_image, hub_text, load_runner
 from tritonpipe.networks.runtime import Runtime
 from tritonpipe.vision.framing import Picture, Size
 
@@ -23,7 +25,9 @@ def test_a_pass_stays_on_the_gpu(small):
     elif keys["model"].endswith(".pt2"):
         run_export(specimen.folder / keys["model"])
     else:
-        (detect if keys["task"] == "detection" else read)(specimen.folder, keys)
+        {"detection": detect, "image-classification": classify}.get(keys["task"], read)(
+            specimen.folder, keys
+        )
 
 
 def run_export(path):
@@ -46,6 +50,19 @@ def detect(folder, keys):
         found = decode(HeadContext(forward_pass.placements[0].canvas, None), *outputs)
     assert found.boxes_xyxy.device == found.scores.device == CUDA
     assert found.boxes_xyxy.shape == (2, found.scores.shape[1], 4)
+
+
+def classify(folder, keys):
+    settings = ImageNetwork(model=keys["model"], max_batch_size=2)
+    card = describe_image_model(settings, folder)
+    # Smaller than the canvas, which is otherwise filled through numpy: fake tensors have none.
+    pictures = [Picture(np.zeros((48, 64, 3), np.uint8), Size(48, 64))] * 2
+    with fake_cuda():
+        runner = ImageRunner(hub_image.load_classifier(card, settings, CUDA), card, settings)
+        [forward_pass] = runner.run(pictures)
+    [logits] = forward_pass.outputs.values()
+    assert (logits.device, logits.dtype, logits.shape) == (CUDA, torch.float32, (2, 10))
+    assert "fp16 on cuda:0, torch, 2 CUDA graphs" in str(runner)
 
 
 def read(folder, keys):

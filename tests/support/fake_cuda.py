@@ -8,11 +8,12 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 
 from tritonpipe.networks.engines import cuda_graphs
-from tritonpipe.networks.loaders import hub_detector, hub_text, torchvision_ssd
+from tritonpipe.networks.loaders import hub_detector, hub_image, hub_text, torchvision_ssd
 
 CUDA = torch.device("cuda:0")
 _READERS_OF_WEIGHTS = [
     (hub_detector, "load_pretrained"),
+    (hub_image, "load_pretrained"),
     (hub_text, "load_pretrained"),
     (hub_text, "_ignores_padding"),
     (torchvision_ssd, "_read_state_dict"),

@@ -1,6 +1,13 @@
 """Specimens: one test network of each kind that tritonpipe serves. A new kind is one entry here."""
 
-from tritonpipe.selfcheck.specimens import hub_detectors, texts, tflite_ssd, torchvision_ssds, yolo
+from tritonpipe.selfcheck.specimens import (
+    hub_detectors,
+    images,
+    texts,
+    tflite_ssd,
+    torchvision_ssds,
+    yolo,
+)
 from tritonpipe.selfcheck.specimens.specimen import Specimen
 
 SPECIMENS: dict[str, type[Specimen]] = {
@@ -12,6 +19,8 @@ SPECIMENS: dict[str, type[Specimen]] = {
     "yolo-torchscript": yolo.TorchScriptYolo,
     "yolo-pt2": yolo.Pt2Yolo,
     "yolo-onnx": yolo.OnnxYolo,
+    "resnet50": images.ResNet50,
+    "vit": images.Vit,
     "distilbert": texts.Sentiment,
     "bert-ner": texts.Ner,
     "fill-mask": texts.MaskedLm,
