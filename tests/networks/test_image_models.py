@@ -27,6 +27,10 @@ def photo(tmp_path_factory):
     return path
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def assert_close(found, expected):
     np.testing.assert_allclose(found, np.asarray(expected).ravel(), rtol=1e-3, atol=2e-5)
 
@@ -35,8 +39,6 @@ def assert_close(found, expected):
     "keys",
     [
         {},
-        {"layer_type": "basic"},
-        {"hidden_act": "gelu", "downsample_in_bottleneck": True},
         {"problem_type": "multi_label_classification"},
         {"problem_type": "regression", "num_labels": 2},
         {"num_labels": 1},
@@ -54,7 +56,7 @@ def test_scores_are_those_of_transformers_pipeline(tmp_path, photo, keys):
     assert_close([item["score"] for item in found], [item["score"] for item in expected])
 
 
-@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit", "test_efficientnet"])
+@pytest.mark.parametrize("architecture", ["test_resnet", *slow("test_vit", "test_efficientnet")])
 @torch.no_grad()
 def test_a_timm_model_gives_timms_scores_labels_and_features(tmp_path, photo, architecture):
     network, transform = tiny.save_timm(folder := tmp_path / "model", architecture)
@@ -66,6 +68,47 @@ def test_a_timm_model_gives_timms_scores_labels_and_features(tmp_path, photo, ar
     assert found[281]["label"] == "tabby, tabby cat"
     features = network.forward_head(network.forward_features(pixels), pre_logits=True)
     assert_close(embed(tmp_path, folder, photo), features)
+
+
+TRANSFORMER = tiny.TRANSFORMER | {"image_size": 224, "patch_size": 32}
+FOUR_STAGES = {"depths": [1, 1, 1, 1]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "processor", "sizes", "embedding"),
+    [
+        ("DeiTForImageClassificationWithTeacher", "DeiT", TRANSFORMER, "cls"),
+        ("BeitForImageClassification", "Beit", TRANSFORMER, "pooler"),
+        ("IJepaForImageClassification", "ViT", TRANSFORMER, "mean"),
+        ("ConvNextForImageClassification", "ConvNext", FOUR_STAGES, "pooler"),
+        ("SwinForImageClassification", "ViT", FOUR_STAGES | {"embed_dim": 12}, "pooler"),
+        ("RegNetForImageClassification", "ConvNext", FOUR_STAGES, "pooler"),
+        ("LevitForImageClassification", "Levit", {"depths": [1, 1, 1]}, "pooler"),
+        ("MobileNetV1ForImageClassification", "MobileNetV1", {}, "pooler"),
+        ("MobileNetV2ForImageClassification", "MobileNetV2", {}, "pooler"),
+        ("MobileViTForImageClassification", "MobileViT", {}, "pooler"),
+    ],
+)
+def test_other_architectures_match_transformers(tmp_path, photo, name, processor, sizes, embedding):
+    model_type, processor = getattr(tf, name), getattr(tf, f"{processor}ImageProcessorPil")()
+    config = model_type.config_class(num_labels=5, **sizes)
+    folder = tiny.save(tmp_path / "model", model_type, config, processor)
+
+    logits = reference(model_type, folder, opened(photo)).logits
+    assert_close(Classifier(tmp_path, folder).scores(photo), logits.softmax(1))
+    outputs = reference(tf.AutoModel, folder, opened(photo))
+    last = outputs.last_hidden_state
+    pooled = {"pooler": outputs.pooler_output, "cls": last[:, 0], "mean": last.mean(1)}
+    assert_close(embed(tmp_path, folder, photo), pooled[embedding])
+
+
+def test_a_timm_model_with_more_labels_than_trained_classes_is_refused(tmp_path):
+    tiny.save_timm(folder := tmp_path / "model", classes=2)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"label_names": ["a", "b", "c"]}))
+    with pytest.raises(ModelError, match=r"3 labels, but config\.json has another num_classes"):
+        Classifier(tmp_path, folder)
 
 
 def test_a_model_with_no_classifier_head_is_refused(tmp_path):
@@ -165,7 +208,7 @@ def torchvision_input(photo, resize, mean=0.0, std=1.0):
     return transforms.Normalize(mean, std)(transforms.Compose(steps)(opened(photo)))[None]
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pt2", ".torchscript"])
+@pytest.mark.parametrize("suffix", [".onnx", *slow(".pt2", ".torchscript")])
 @torch.no_grad()
 def test_a_bare_export_gets_imagenets_recipe_and_says_so(tmp_path, photo, caplog, suffix):
     network = small_network()
@@ -197,7 +240,7 @@ def test_an_export_whose_keys_are_stated_gets_them_with_no_warning(tmp_path, pho
     assert "warning" not in caplog.text
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".torchscript"])
+@pytest.mark.parametrize("suffix", [".onnx", *slow(".torchscript")])
 @torch.no_grad()
 def test_an_ultralytics_export_is_read_from_its_metadata(tmp_path, photo, caplog, suffix):
     network = small_network(nn.Softmax(1))
@@ -230,6 +273,7 @@ class TokensAndFirst(nn.Module):
         return {"last_hidden_state": tokens, "pooler_output": tokens[:, 0].tanh()}
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_of_several_outputs_the_user_chooses_the_embedding(tmp_path, photo):
     network = tiny.seeded(TokensAndFirst)

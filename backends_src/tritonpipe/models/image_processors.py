@@ -145,7 +145,7 @@ def _processor_name(stated: Keys, config: Keys) -> str:
     named = stated.get("image_processor_type") or stated.get("feature_extractor_type")
     model_type = str(config.get("model_type"))
     if named := named or config.get("image_processor_type"):
-        name = named.removesuffix("Fast").removesuffix("Pil")
+        name = str(named).removesuffix("Fast").removesuffix("Pil")
         name = name.removesuffix("ImageProcessor").removesuffix("FeatureExtractor")
         if name in _PROCESSORS:
             return name

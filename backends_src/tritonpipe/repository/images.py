@@ -16,7 +16,6 @@ from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import (
     ImageClassificationPipeline,
     ImageEmbeddingPipeline,
-    ImagePipeline,
 )
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import Copied, copy_labels, portable
@@ -73,7 +72,7 @@ def image_embedding_models(
 
 def _after_cropping(
     name: str,
-    pipeline: ImagePipeline,
+    pipeline: ImageClassificationPipeline | ImageEmbeddingPipeline,
     rest: Sequence[Blueprint],
     answers: str,
     folder: Path,

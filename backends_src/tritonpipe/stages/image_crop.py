@@ -15,9 +15,9 @@ from tritonpipe.tasks import TASKS
 from tritonpipe.vision.decode import EncodedImage, Filter
 from tritonpipe.vision.framing import Picture, Size
 
-# A classifier's scores follow fine texture more than a detector's boxes do, so a JPEG is decoded
-# small only if that leaves it this many times the size that is needed.
-_DRAFT_MARGIN = 2.5
+# A classifier's scores follow fine texture: a margin of 2.5 moves ResNet-50's by up to 0.03. So a
+# JPEG is decoded small only if that leaves it this many times the size that is needed.
+_DRAFT_MARGIN = 8
 
 
 class ImageCrop(Decoding):

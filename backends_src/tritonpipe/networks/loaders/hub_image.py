@@ -17,7 +17,7 @@ from tritonpipe.networks.loaders.vector_network import keep_head_in_fp32, vector
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.pooling import choose_pooling, pool
 
-# Their accuracy was measured in half precision, and their passes only call their layers.
+# These keep their accuracy in half precision, and their passes only call their layers.
 _TUNED = ("resnet", "vit", "deit", "dinov2")
 # In these, a batch norm that is declared after a convolution is applied to it.
 _FOLDABLE = ("resnet", "regnet", "mobilenet_v1", "mobilenet_v2")
