@@ -119,6 +119,25 @@ def test_boxes_are_read_in_the_unit_of_their_export(tmp_path, values, shape, att
     assert assert_finds_the_box(Pipeline(tmp_path, path)) == label
 
 
+@pytest.mark.parametrize("unit", [1, PIXELS], ids=["fractions", "pixels"])
+def test_an_nms_that_finds_nothing_in_the_trial_run_may_give_either_unit(tmp_path, unit):
+    file = TinyTflite(NHWC)
+    # The sample photo has less red than 0.7, and PICTURE has 0.8.
+    found = file.op("RELU", [file.values([[-7]], 10)], (1, 1, 1))
+    rows = file.constant(np.float32([[[*CORNERS * np.array(unit), 0.9, 1]]]))
+    outputs = [file.op("MUL", [found, rows], (1, 1, 6))]
+    path = file.save(tmp_path / "model.tflite", outputs, ultralytics(args={"nms": True}))
+    [found] = Pipeline(tmp_path, path)(PICTURE)
+    [detection] = found["detections"]
+    assert detection["box"] == pytest.approx(BOX, abs=0.1)
+
+
+def test_scores_that_share_eight_bits_with_pixels_are_refused(tmp_path):
+    path = save(tmp_path, yolov8(CENTRED * PIXELS), quantisation=("int8", 0.8, -128))
+    with pytest.raises(ModelError, match=r"steps of 0\.8 are too coarse .* float outputs"):
+        Pipeline(tmp_path, path)
+
+
 def test_yolox_sees_bgr_up_to_255(tmp_path):
     # The first cell has a stride of 8.
     row = [48 / 8, 24 / 8, np.log(48 / 8), np.log(32 / 8), 0, 0, 1]

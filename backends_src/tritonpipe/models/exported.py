@@ -37,6 +37,8 @@ from tritonpipe.vision.framing import Framing, Size
 
 # Before this version, Ultralytics' RT-DETR always gave a score for each class.
 _RTDETR_FINAL_ROWS_SINCE = (8, 4)
+# The largest step between quantised scores that still tells a likely box from an unlikely one.
+_COARSEST_SCORE = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     signature = find_signature(source, settings)
     choice = choose(signature, settings, source.kind)
     family = choice.family
+    _require_usable_scores(choice)
     prototypes = None if family is RAW else _prototypes(signature, choice.trial)
     if signature.export.by_ultralytics:  # A file of unknown origin keeps its family's rule.
         family = replace(family, clip_before_nms=False)
@@ -104,6 +107,16 @@ def choose(signature: Signature, settings: DetectorModel, kind: Kind = "onnx") -
 
 def _heads(choices: list[HeadChoice]) -> list[str]:
     return list(dict.fromkeys(choice.family.head for choice in choices))
+
+
+def _require_usable_scores(choice: HeadChoice) -> None:
+    """Scores that share an 8-bit scale with boxes in pixels are all 0: nothing would be found."""
+    table = next(output for output in choice.trial.outputs if output.name in choice.match.outputs)
+    if choice.family is not RAW and len(choice.match.outputs) == 1 and table.step > _COARSEST_SCORE:
+        raise ModelError(
+            f"its boxes and scores share one quantised output, whose steps of {table.step:.2g} "
+            "are too coarse for a score; export it with float outputs, or with boxes as fractions"
+        )
 
 
 def _is_one_vector(trial: TrialRun) -> bool:
@@ -167,7 +180,7 @@ def _from_metadata(signature: Signature, kind: Kind) -> HeadChoice | None:
         else:
             fits, peak = _has_final_rows(signature, table), table.row_peak
         # The trial may have found nothing, so it can't show that boxes are fractions. Final rows
-        # are fractions only from the older converter, whose inputs are channels last.
+        # can be fractions only from TensorFlow's converter, whose inputs are channels last.
         fractions = kind == "tflite" and (family is YOLOV8 or signature.channels_last)
         fractions = fractions and peak < max(trial.size) / 2
         table = in_pixels(table, trial.size) if fractions else table

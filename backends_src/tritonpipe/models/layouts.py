@@ -44,6 +44,8 @@ class Output:
     """Of a table: whether each row's sixth value was an integer, as a final row's class id is."""
     corners: bool = False
     """Of a table: whether each row could start with `x1 y1 x2 y2`, the larger values last."""
+    step: float = 0
+    """If it is quantised, the distance between two of its values."""
 
     def __str__(self) -> str:
         return f"{self.name} [{', '.join(['B', *map(str, self.shape)])}]"

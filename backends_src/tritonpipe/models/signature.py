@@ -54,7 +54,7 @@ class Signature:
 
 SIGNATURE = TypeAdapter(Signature)
 # Part of the cache key. Raise it whenever the probe's result changes.
-_PROBE_REVISION = 5
+_PROBE_REVISION = 6
 
 
 def find_signature(source: ModelSource, settings: DetectorModel) -> Signature:

@@ -1,7 +1,7 @@
 """One way to call an exported file of any kind, whichever engine has loaded it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -24,6 +24,8 @@ class ExportedModel:
     """The normalisation that the file asks for."""
     quantisation: Quantisation | None = None
     """What the bytes of a uint8 input stand for, if the file says."""
+    output_steps: Mapping[str, float] = field(default_factory=dict)
+    """For each quantised output, the distance between two of its values."""
 
     def __call__(self, pixels: Tensor, channels_last: bool) -> Outputs:
         """Run on [B,3,H,W]. Outputs that have no name get `output0`, `output1`…"""
@@ -45,8 +47,8 @@ def _tensors_in(value: Any, name: str | None = None) -> Iterator[tuple[str | Non
             yield from _tensors_in(item, key)
     elif isinstance(value, tuple | list):
         fields = getattr(value, "_fields", [None] * len(value))
-        for field, item in zip(fields, value, strict=True):
-            yield from _tensors_in(item, field)
+        for key, item in zip(fields, value, strict=True):
+            yield from _tensors_in(item, key)
 
 
 def input_shape(sides: Sequence[Any]) -> tuple[int | None, ...]:

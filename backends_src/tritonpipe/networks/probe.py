@@ -8,6 +8,7 @@ Sizes that are `given` are the user's. The `usual` ones yield to the size in the
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import cast
 
@@ -101,10 +102,12 @@ def _signature(
     if not first:
         raise ModelError("it returns no tensors")
     unbatched = tuple(name for name, value in first.items() if value.shape[:1] != (batch,))
-    trials = tuple(
-        TrialRun(tried, tuple(_output(n, v if n in unbatched else v[-1]) for n, v in run.items()))
-        for tried, run in runs.items()
-    )
+
+    def described(name: str, value: Tensor) -> Output:
+        output = _output(name, value if name in unbatched else value[-1])
+        return replace(output, step=model.output_steps.get(name, 0))
+
+    trials = tuple(TrialRun(at, tuple(starmap(described, run.items()))) for at, run in runs.items())
 
     # Ultralytics' NMS loops over the batch, and the export unrolls that loop: pictures past its
     # batch size get no boxes, and no error.

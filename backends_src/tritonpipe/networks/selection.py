@@ -93,7 +93,7 @@ class HeadDecoder:
             outputs[0], coefficients = outputs[0].tensor_split([-count], dim=1 if by_column else 2)
             coefficients = coefficients.mT if by_column else coefficients
         found: Candidates = self._decode(context, *outputs)
-        boxes = context.to_pixels(found.boxes_xyxy) if self._card.fractions else found.boxes_xyxy
+        boxes = _in_pixels(context, found) if self._card.fractions else found.boxes_xyxy
         return replace(found, boxes_xyxy=boxes, coefficients=coefficients)
 
     def _prototypes(self, forward_pass: ForwardPass) -> Tensor:
@@ -109,6 +109,17 @@ class HeadDecoder:
             if self._cap and table.shape[1] > self._cap:
                 table = table.take(_best(table[0], self._cap), axis=1)
             yield table
+
+
+def _in_pixels(context: HeadContext, found: Candidates) -> Tensor:
+    """The boxes of a network whose trial run gave fractions, or final rows with no box at all.
+
+    Exporters differ in the unit of final rows and don't state it, so each picture's are checked.
+    """
+    boxes, scaled = found.boxes_xyxy, context.to_pixels(found.boxes_xyxy)
+    if found.dense:
+        return scaled
+    return scaled.where(boxes.amax((1, 2), keepdim=True) <= heads.LARGEST_FRACTION, boxes)
 
 
 def _picture_layers(table: Array, placement: Placement, logits: bool) -> Layers:

@@ -60,6 +60,7 @@ class LiteRt(Engine):
             {**metadata.exporter, "names": metadata.labels},
             scaling=metadata.scaling,
             quantisation=_quantisation(picture) if takes_bytes else None,
+            output_steps={name: out["quantization"][0] for name, out in session.outputs.items()},
         )
 
 
@@ -88,7 +89,7 @@ class _Session:
             ) from error
         self._shape = tuple(self.input["shape"])
         names = metadata.detection.output_names if metadata.detection else self._signature_names()
-        self._outputs = {
+        self.outputs = {
             names.get(output["index"], output["name"]) or f"output{number}": output
             for number, output in enumerate(self._interpreter.get_output_details())
         }
@@ -108,7 +109,7 @@ class _Session:
             self._shape = tuple(pixels.shape)
         self._interpreter.set_tensor(self.input["index"], self._quantised(pixels))
         self._interpreter.invoke()
-        return {name: self._real(name, output) for name, output in self._outputs.items()}
+        return {name: self._real(name, output) for name, output in self.outputs.items()}
 
     def _quantised(self, pixels: Tensor) -> Array:
         dtype, steps = self.input["dtype"], _quantisation(self.input)
