@@ -7,7 +7,7 @@ import pytest
 from tests.support.cameras import camera, serving
 from tests.support.videos import CYCLE, RATE, make, number_of, times_in, tone_in
 from tritonpipe import InvalidInput
-from tritonpipe.video.job import Summary
+from tritonpipe.video.summary import Summary
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])

@@ -28,7 +28,7 @@ from tritonpipe.tasks.task import (
     IMAGE_EMBEDDER,
     PipelineKind,
 )
-from tritonpipe.video.job import VideoFrame, VideoJob
+from tritonpipe.video.job import Coordinates, VideoFrame, VideoJob
 
 
 class AsyncClient:
@@ -112,10 +112,14 @@ class AsyncClient:
         count: str | Sequence[str | int] | None = None,
         reconnect: float = VideoJob.reconnect,
         show: Callable[[str], None] = VideoJob.show,
+        track: bool = False,
+        lines: Coordinates | None = None,
+        zones: Coordinates | None = None,
+        mot: str | os.PathLike[str] | None = None,
         **options: Unpack[DetectOptions],
     ) -> AsyncGenerator[VideoFrame, None]:
         """Decoding and encoding block, so `Client.video` does the work on other threads."""
-        job = VideoJob(source, out, every, limit, count, reconnect, show)
+        job = VideoJob(source, out, every, limit, count, reconnect, show, track, lines, zones, mot)
         # One thread, so that closing the frames waits for the one that is being read.
         with self._blocking() as client, ThreadPoolExecutor(1) as thread:
             in_thread = partial(asyncio.get_running_loop().run_in_executor, thread)

@@ -24,7 +24,7 @@ from tritonpipe.tasks.task import (
     IMAGE_EMBEDDER,
     PipelineKind,
 )
-from tritonpipe.video.job import VideoFrame, VideoJob
+from tritonpipe.video.job import Coordinates, VideoFrame, VideoJob
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_DETECTOR, DEFAULT_CLASSIFIER = DETECTOR.usual, CLASSIFIER.usual
@@ -133,15 +133,18 @@ class Client:
         count: str | Sequence[str | int] | None = None,
         reconnect: float = VideoJob.reconnect,
         show: Callable[[str], None] = VideoJob.show,
+        track: bool = False,
+        lines: Coordinates | None = None,
+        zones: Coordinates | None = None,
+        mot: str | os.PathLike[str] | None = None,
         **options: Unpack[DetectOptions],
     ) -> Generator[VideoFrame, None, None]:
         """The frames of a file or a stream in order, with their detections. See `VideoJob`."""
         with needs_extra("video"):
             from tritonpipe.video.pipeline import run
 
-        return run(
-            self, model, options, VideoJob(source, out, every, limit, count, reconnect, show)
-        )
+        job = VideoJob(source, out, every, limit, count, reconnect, show, track, lines, zones, mot)
+        return run(self, model, options, job)
 
     def classify(
         self, text: Text, *, model: str | None = None, **options: Unpack[ClassifyOptions]

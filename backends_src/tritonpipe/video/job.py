@@ -1,16 +1,21 @@
-"""The options of a video run, the result for each frame, and the run's summary."""
+"""The options of a video run, and the result for each frame."""
 
 import logging
 import os
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tritonpipe.contract.results import Detections
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput
+from tritonpipe.errors import InvalidInput, blame
+from tritonpipe.vision.counting import Dwell
+from tritonpipe.vision.regions import Line, Zone
+
+Region = TypeVar("Region", Line, Zone)
+Coordinates = Mapping[str, Sequence[float]]
+"""By name, x1, y1, x2, y2, … in pixels of the source."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,35 @@ class VideoJob:
     """For how many seconds to try to get a lost live source back."""
     show: Callable[[str], None] = logging.getLogger(__name__).warning
     """Called with a message when a live source is lost, and when it is back."""
+    track: bool = False
+    """Keep only the detections that are on a track, each with its `track_id`."""
+    lines: Coordinates | None = None
+    """The lines at which to count crossings. They imply `track`."""
+    zones: Coordinates | None = None
+    """The polygons in which to count objects. They imply `track`."""
+    mot: str | os.PathLike[str] | None = None
+    """A file for the boxes, as MOTChallenge text."""
 
     def __post_init__(self) -> None:
         for name, value in (("every", self.every), ("limit", self.limit)):
             if value is not None and value < 1:
                 raise InvalidInput(f"{name}: expected at least 1, got {value}")
+        self.regions()
+
+    @property
+    def tracking(self) -> bool:
+        return bool(self.track or self.lines or self.zones)
+
+    def regions(self) -> tuple[dict[str, Line], dict[str, Zone]]:
+        return _regions(Line, self.lines or {}), _regions(Zone, self.zones or {})
+
+
+def _regions(kind: type[Region], given: Coordinates) -> dict[str, Region]:
+    regions = {}
+    for name, coordinates in given.items():
+        with blame(f'{kind.__name__.lower()} "{name}"'):
+            regions[name] = kind.of(coordinates)
+    return regions
 
 
 @dataclass(frozen=True)
@@ -46,6 +75,12 @@ class VideoFrame(Detections):
     """False if the detections are carried over from an earlier frame."""
     pixels: Array = field(repr=False, compare=False)
     """RGB [H,W,3], upright, with nothing drawn on it."""
+    lines: Mapping[str, Mapping[str, Mapping[str, int]]] = field(default_factory=dict, hash=False)
+    """Crossings so far, by line, then `in` or `out`, then label."""
+    zones: Mapping[str, Mapping[str, int]] = field(default_factory=dict, hash=False)
+    """The objects of this frame, by zone, then label."""
+    dwell: Mapping[str, Mapping[str, Dwell]] = field(default_factory=dict, hash=False)
+    """Visits so far, by zone, then label."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -53,35 +88,7 @@ class VideoFrame(Detections):
         return dict(Counter(found.label for found in self.detections))
 
     def record(self) -> dict[str, Any]:
-        """Every field but the pixels, for a line of JSON."""
+        """For a line of JSON."""
         names = ("frame", "time", "width", "height", "inferred", "detections", "counts")
-        return {name: getattr(self, name) for name in names}
-
-
-class Summary:
-    def __init__(self) -> None:
-        self._start = time.monotonic()
-        self.frames = 0
-        self._inferred = 0
-        self._dropped = 0
-        self._most: Counter[str] = Counter()
-
-    def add(self, frame: VideoFrame) -> None:
-        self.frames += 1
-        self._inferred += frame.inferred
-        self._dropped = frame.frame + 1 - self.frames
-        self._most |= Counter(frame.counts)
-
-    def __str__(self) -> str:
-        seconds = time.monotonic() - self._start
-        text = f"{_frames(self.frames)} in {seconds:.1f} s ({self.frames / seconds:.1f} a second)"
-        if self._inferred != self.frames:
-            text += f", {self._inferred} of them inferred"
-        if self._dropped:
-            text += f"; dropped {_frames(self._dropped)} to keep up with the live source"
-        most = ", ".join(f"{label} {count}" for label, count in self._most.most_common())
-        return f"{text}.\n" + (f"Most in one frame: {most}." if most else "No objects were found.")
-
-
-def _frames(count: int) -> str:
-    return f"{count} frame{'s' * (count != 1)}"
+        optional = [name for name in ("crops_truncated", "lines", "zones") if getattr(self, name)]
+        return {name: getattr(self, name) for name in (*names, *optional)}

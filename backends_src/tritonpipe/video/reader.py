@@ -28,6 +28,8 @@ class Arrival:
     number: int
     frame: Decoded
     at: float
+    connection: int
+    """How many times the source had been reconnected."""
 
 
 class Reader:
@@ -41,20 +43,25 @@ class Reader:
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._ended = False
+        self._connection = 0
         self.error: Exception | None = None
         """Why the frames ended early."""
         self._thread = threading.Thread(target=self._read, args=[source], daemon=True)
         self._thread.start()
 
-    def take(self, *, wait: bool) -> Arrival | None:
-        """The next frame. None at the end, or without `wait` if there is none yet."""
+    def take(self, timeout: float) -> Arrival | None:
+        """The next frame. None at the end, or if there is none within `timeout` seconds."""
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._ended or not wait)
+            self._changed.wait_for(lambda: self._waiting or self._ended, timeout)
             stale = time.monotonic() - _STALE_SECONDS
             while self._live and len(self._waiting) > 1 and self._waiting[0].at < stale:
                 self._waiting.popleft()
             self._changed.notify_all()
             return self._waiting.popleft() if self._waiting else None
+
+    @property
+    def exhausted(self) -> bool:
+        return self._ended and not self._waiting
 
     def close(self) -> None:
         with self._changed:
@@ -70,7 +77,8 @@ class Reader:
                         self._changed.wait_for(self._has_room)
                         if self._closed.is_set():
                             return
-                        self._waiting.append(Arrival(number, frame, time.monotonic()))
+                        arrival = Arrival(number, frame, time.monotonic(), self._connection)
+                        self._waiting.append(arrival)
                         self._changed.notify_all()
         except Exception as error:
             self.error = error
@@ -98,6 +106,7 @@ class Reader:
             if not self._live or self._closed.is_set():
                 return
             source = self._reconnect(source, last.time + last.duration, origin + last.time)
+            self._connection += 1
 
     def _reconnect(self, lost: VideoSource, end: Fraction, seen: float) -> VideoSource:
         """Reopen a lost source, with its frame times continuing across the gap."""

@@ -18,6 +18,7 @@ from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.video.audio import AudioData, TimedAudio, can_copy
 from tritonpipe.video.locations import Location
 from tritonpipe.video.truncation import TruncationCheck
+from tritonpipe.vision.framing import Size
 
 _READ_TIMEOUT = 10
 """A network source that sends nothing for this many seconds counts as lost."""
@@ -130,6 +131,9 @@ class VideoSource:
         self._truncation.damaged = 0  # A capture may well begin between key frames.
         self._orientation = Orientation.of(first)
         self.first = self._timed(first)
+        stored = Size(first.height, first.width)
+        self.size = Size(*reversed(stored)) if self._orientation.sideways else stored
+        """Of the first frame, upright."""
 
     def frames(self, on_audio: Callable[[TimedAudio], None]) -> Iterator[Decoded]:
         """Yields every frame. A truncated or damaged recording raises after its last one."""

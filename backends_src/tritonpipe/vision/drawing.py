@@ -33,7 +33,7 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
     canvas = pixels.copy()
     height, width = canvas.shape[:2]
     line = max(2, round(max(height, width) / 400))
-    text_size = max(12, round(max(height, width) / 48))
+    text_size = _text_size(canvas)
 
     for found in reversed(detections):
         if found.mask:
@@ -50,6 +50,19 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
         x = max(0, min(round(found.box[0]), width - text_image.shape[1]))
         _paste(canvas, text_image, x, max(below_banner, round(found.box[1]) - len(text_image)))
     return canvas
+
+
+def draw_text(canvas: Array, text: str, x: int, y: int, background: Colour) -> None:
+    """One line of text with its top left corner at x, y, or as near to there as fits."""
+    height, width = canvas.shape[:2]
+    text_image = _text_image(" ".join(text.split()), _text_size(canvas), width, _BLACK, background)
+    x, y = min(x, width - text_image.shape[1]), min(y, height - len(text_image))
+    _paste(canvas, text_image, max(0, x), max(0, y))
+
+
+def _text_size(canvas: Array) -> int:
+    height, width = canvas.shape[:2]
+    return max(12, round(int(max(height, width)) / 48))
 
 
 def caption(found: Detection) -> str:

@@ -1,0 +1,57 @@
+"""Tracks and counts the objects of one source, frame by frame."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tritonpipe.contract.results import Detection
+from tritonpipe.video.job import VideoFrame, VideoJob
+from tritonpipe.video.reader import Arrival
+from tritonpipe.video.source import VideoSource
+from tritonpipe.vision.counting import ObjectCounter
+from tritonpipe.vision.framing import Size
+from tritonpipe.vision.tracking import Tracker
+
+_TOP_K = 1000
+"""Enough that the low-scoring boxes of a crowd are not cut off."""
+_MIN_AGE_IN_INFERENCES = 3
+"""However rarely frames are inferred, a track outlives this many."""
+
+
+class SourceTracks:
+    def __init__(self, job: VideoJob, options: Mapping[str, Any], source: VideoSource) -> None:
+        """The `score_threshold` of `options` is the score that starts a track."""
+        fps, threshold = float(source.rate), options.get("score_threshold")
+        max_age = max(Tracker().max_age, _MIN_AGE_IN_INFERENCES * job.every / fps)
+        start = {} if threshold is None else {"start_score": threshold}
+        self._tracker = Tracker(fps, max_age=max_age, **start)
+        self.options = {
+            **options,
+            "score_threshold": self._tracker.min_score,
+            "top_k": _TOP_K if options.get("top_k") is None else options["top_k"],
+        }
+        """What to ask of the server."""
+        self.counter = ObjectCounter(*job.regions(), source.size)
+        self._size, self._connection = source.size, 0
+        self._inferred_at: float | None = None
+        self._tracked: tuple[Detection, ...] = ()
+
+    def update(self, frame: VideoFrame, arrival: Arrival) -> VideoFrame:
+        """The frame with only its tracked detections, and with the counts."""
+        counter, size = self.counter, Size(frame.height, frame.width)
+        if frame.inferred:
+            elapsed = None if self._inferred_at is None else frame.time - self._inferred_at
+            if size != self._size:  # Boxes of frames of two sizes can't be compared.
+                elapsed, self._size = math.inf, size
+            self._tracked = self._tracker.update(frame, elapsed).detections
+            self._inferred_at = frame.time
+            counter.keep_only(self._tracker.alive)
+        if arrival.connection != self._connection:
+            self._connection = arrival.connection
+            counter.break_paths()
+        frame = replace(frame, detections=self._tracked)
+        counter.update(frame, frame.time, float(arrival.frame.duration))
+        return replace(
+            frame, lines=counter.crossings(), zones=counter.occupancy(), dwell=counter.dwell()
+        )
