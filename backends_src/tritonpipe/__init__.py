@@ -1,4 +1,4 @@
-"""Detection and text ensembles for NVIDIA Triton, and a client for them."""
+"""Vision and text ensembles for NVIDIA Triton, and a client for them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -39,7 +39,7 @@ def _options(
 
 def main() -> None:
     app = typer.Typer(
-        help="Detection and text ensembles for NVIDIA Triton.",
+        help="Vision and text ensembles for NVIDIA Triton.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -79,8 +79,8 @@ class Framing:
     def from_fields(cls, fields: dict[str, Any]) -> Self:
         """The reverse of `vars`, after a trip through JSON. A newer server's fields are skipped."""
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        sizes = {name: Size(*value) for name, value in known.items() if isinstance(value, list)}
-        return cls(**known | sizes)
+        known |= {name: Size(*value) for name, value in known.items() if isinstance(value, list)}
+        return cls(**known)
 
     @property
     def fixed_canvas(self) -> Size | None:
