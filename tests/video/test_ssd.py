@@ -118,3 +118,17 @@ def test_a_bad_source_is_refused_before_any_server_is_needed(tmp_path):
     done = tritonpipe("video", source, "--spec", tmp_path / "unread.yaml")
     assert done.returncode == 1
     assert done.stderr.startswith(f"error: {source}: ")
+
+
+def test_ctrl_c_finishes_the_files_and_the_counts_of_several_sources(ssd_server, cars, tmp_path):
+    flags = ["--line", "l=0,200,768,200", "--out", tmp_path, "--json", "--url", ssd_server.url]
+    command = [*COMMAND, "video", cars, cars, *flags]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+    waiting = {str(cars), f"{cars}#2"}
+    while waiting:
+        waiting.discard(json.loads(process.stdout.readline())["source"])
+    process.send_signal(signal.SIGINT)
+    errors = process.communicate(timeout=200)[1].decode()
+    assert process.returncode == 130
+    assert (errors.count("Line l: in "), "Traceback" in errors) == (2, False)
+    assert all(times_in(tmp_path / f"{cars.stem}-{n}.mp4") for n in (1, 2))

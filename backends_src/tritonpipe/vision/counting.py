@@ -9,8 +9,10 @@ from tritonpipe.contract.results import Detection, Detections
 from tritonpipe.vision.framing import Size
 from tritonpipe.vision.regions import Line, Point, Zone, check_fit
 
+_MARGIN = 0.1
+"""An object this near to a line is on neither side, in sizes of its box (√area)."""
 _MIN_TRAVEL = 0.5
-"""How far an object must move across a line to be counted, in sizes of its box (√area)."""
+"""How far an object must move across a line to be counted, in sizes of its box."""
 _LEAVE_SECONDS = 1.0
 """An object that is back in a zone within this time is still on the same visit."""
 _TRAIL_POINTS = 50
@@ -38,26 +40,26 @@ class _LineState:
     def __init__(self, line: Line) -> None:
         self._line = line
         self._last: Point | None = None
-        self._on_right = False
+        self._on_right: bool | None = None
         self._farthest = 0.0
         """How far from the line the object has been since it came to this side."""
         self._between_ends = False
         """Whether its latest step over the endless line passed between the line's ends."""
 
-    def move(self, place: Point, min_travel: float) -> str | None:
+    def move(self, place: Point, margin: float, min_travel: float) -> str | None:
         """`in` or `out`, if this step completes a crossing."""
         line, last = self._line, self._last
         if not (offset := line.offset(place)):
             return None
         self._last = place
-        if last is None:
-            self._on_right = offset > 0
-        elif line.separates(last, place):
+        if last and line.separates(last, place):
             step = Line(last, place)
             self._between_ends = step.offset(line.start) * step.offset(line.end) <= 0
 
-        if (offset > 0) == self._on_right:
-            self._farthest = max(self._farthest, abs(offset))
+        if abs(offset) < margin:
+            return None
+        if self._on_right in (None, offset > 0):
+            self._on_right, self._farthest = offset > 0, max(self._farthest, abs(offset))
         elif self._farthest + abs(offset) >= min_travel:
             self._on_right, self._farthest = offset > 0, abs(offset)
             if self._between_ends:
@@ -148,9 +150,11 @@ class ObjectCounter:
         return [] if found.track_id is None else list(self._objects[found.track_id].trail)
 
     def _cross(self, item: _Object, place: Point, box_size: float) -> None:
+        # A box stops at the picture's lower edge, so there it can get no farther from a line.
+        margin = 0 if place.y >= self.size.height - 1 else _MARGIN * box_size
         for name, line in self.lines.items():
             state = item.lines.setdefault(name, _LineState(line))
-            if direction := state.move(place, _MIN_TRAVEL * box_size):
+            if direction := state.move(place, margin, _MIN_TRAVEL * box_size):
                 self._crossings[name][direction][item.label] += 1
 
     def _visit(self, item: _Object, place: Point, time: float, duration: float) -> None:
