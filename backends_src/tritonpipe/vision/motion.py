@@ -11,14 +11,13 @@ _DRIFT = np.array([0.15, 0.15, 0.15, 0.15])
 _ACCELERATION = np.array([0.3, 0.15, 0.1, 0.1])
 """How much its speed changes in one second."""
 _FIRST_SPEED = np.array([2.0, 1.0, 0.3, 0.3])
+"""How fast a box may be going when it is first seen, in a second."""
+_PAN_SECONDS = 0.5
+"""How long the whole picture must keep shifting before that counts as speed, not as a jolt."""
 
 
 def xyxy_to_cxcywh(boxes: Array) -> Array:
     return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
-
-
-def cxcywh_to_xyxy(boxes: Array) -> Array:
-    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
 
 
 class BoxFilter:
@@ -62,6 +61,11 @@ class BoxFilter:
         variance += seconds * (2 * covariance + seconds * (speed_variance + noise / 3) + _DRIFT**2)
         covariance += seconds * (speed_variance + noise / 2)
         speed_variance += noise
+
+    def shift(self, offset: Array, seconds: float) -> None:
+        """Move every box by the x, y `offset` that the camera has caused in the last `seconds`."""
+        self._state[0, :, :2] += offset
+        self._state[1, :, :2] += offset / (_PAN_SECONDS + seconds)
 
     def correct(self, rows: Array, boxes: Array, doubt: Array) -> None:
         """Take in the measured `boxes` of `rows`, whose usual error is multiplied by `doubt`."""
