@@ -14,7 +14,7 @@ def write_clip(path: str, lefts: range) -> None:
         video = file.add_stream("libx264", 10, width=640, height=360)
         for left in lefts:
             picture = Image.new("RGB", (640, 360), "gray")
-            picture.paste(photo, (left, 60))
+            picture.paste(photo, (left, 120))
             file.mux(video.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
         file.mux(video.encode(None))
 

@@ -4,4 +4,5 @@ pipelines:
   objects:
     task: detection
     model: facebook/detr-resnet-50
-    input_size: 360   # the clips' own height; DETR's usual 800 is slow on a CPU
+    iou_threshold: 0.5   # without NMS, DETR can give one person two boxes, and so two tracks
+    input_size: 360      # the clips' own height; DETR's usual 800 is slow on a CPU

@@ -24,8 +24,7 @@ class SourceTracks:
         """The `score_threshold` of `options` is the score that starts a track."""
         fps, threshold = float(source.rate), options.get("score_threshold")
         max_age = max(Tracker().max_age, _MIN_AGE_IN_INFERENCES * job.every / fps)
-        start = {} if threshold is None else {"start_score": threshold}
-        self._tracker = Tracker(fps, max_age=max_age, **start)
+        self._tracker = Tracker(fps, max_age=max_age, start_score=threshold)
         self.options = {
             **options,
             "score_threshold": self._tracker.min_score,
