@@ -6,9 +6,9 @@ from tritonpipe.contract.tensors import Array
 
 # Standard deviations for centre x, centre y, width and height, in units of the box's own size.
 _MEASUREMENT = np.array([0.05, 0.05, 0.08, 0.08])
-_DRIFT = np.array([0.15, 0.15, 0.15, 0.15])
+_DRIFT = 0.08
 """How far a box strays from a straight path in one second."""
-_ACCELERATION = np.array([0.3, 0.15, 0.1, 0.1])
+_ACCELERATION = np.array([0.4, 0.2, 0.15, 0.15])
 """How much its speed changes in one second."""
 _FIRST_SPEED = np.array([2.0, 1.0, 0.3, 0.3])
 """How fast a box may be going when it is first seen, in a second."""

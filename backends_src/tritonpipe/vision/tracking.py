@@ -19,15 +19,17 @@ _STRONG_SHARE = 0.7
 """Detectors' scores differ in scale, so strong is this share of the label's best recent score."""
 _STRONG_FLOOR = 0.35
 _BEST_SCORE_SECONDS = 60.0
+"""The time constant with which a best score fades."""
 _WEAK_SECONDS = 0.2
 """A track that has been lost for longer needs a strong detection."""
-_WEAK_DOUBT = 2.0
-"""A box of score 0 is this much less exact than one of score 1, in units of the usual error."""
+_WEAK_DOUBT = 3.0
+"""The error of a box grows as its score falls: by this many times the usual, at a score of 0."""
 
-# The least overlap of a track with its detection, and what counts against a pair.
+# The least overlap of a track with its detection, and what is taken off it to rank the pairs.
 _STRONG_OVERLAP, _RELABELLED_OVERLAP, _WEAK_OVERLAP = 0.25, 0.35, 0.5
-_MAX_BUFFER = 0.5
 _SCORE_CHANGE_COST, _LOST_COST, _UNCONFIRMED_COST, _RELABEL_COST = 0.3, 0.1, 0.1, 0.2
+_MAX_BUFFER = 0.3
+"""Boxes are compared with a margin of the prediction's uncertainty, up to this share of a side."""
 
 _DUPLICATE_IOU = 0.8
 """Boxes that overlap more are one object, as when NMS by class leaves both a car and a truck."""
@@ -35,9 +37,8 @@ _START_IOU, _START_IOU_OTHER_LABEL = 0.5, 0.7
 """A box that overlaps a tracked one more starts no track."""
 _PEOPLE = frozenset({"person", "pedestrian", "rider"})
 """People fill the box of what they ride or sit on, so these labels never merge with others."""
-_CONFIRM_SECONDS = 0.001
-"""A track gets its id at its second sighting at the earliest, and after this long."""
 _SPARSE_SECONDS = 0.15
+"""A track gets its id at its second sighting, or at its first if frames are further apart."""
 _MAX_COORDINATE, _MIN_SIDE = 1e9, 1e-9
 
 
@@ -48,7 +49,6 @@ class _Track:
     id: int | None = None
     """None until the track is confirmed."""
     score: float = 0
-    age: float = 0
     lost: bool = False
     unseen: float = 0
     """Seconds since its last detection."""
@@ -58,13 +58,13 @@ class _Track:
         self.score, self.unseen, self.lost = detection.score, 0, False
         name = detection.label, detection.class_id
         self.votes[name] += detection.score
-        # The lead keeps two labels that take turns from taking turns here too.
+        # A label needs a clear lead, so that two of about equal weight don't alternate.
         if self.votes[name] > 1.5 * self.votes[self.label, self.class_id] + 1:
             self.label, self.class_id = name
 
 
 @dataclass(frozen=True)
-class _Frame:
+class _Candidates:
     """The usable detections of one frame, and their parts as arrays."""
 
     items: list[Detection]
@@ -124,18 +124,16 @@ class Tracker:
         frame = _usable(detections, self.min_score)
         strong = self._strong(frame, elapsed)
 
-        owners = self._match(frame, strong, elapsed)
+        matched = self._match(frame, strong, elapsed)
         for track in self._tracks:
-            track.lost = True
-        owners |= self._start(frame, strong, list(owners))
+            track.lost = True  # Until it sees its detection, below.
+        owners = matched | self._start(frame, strong, list(matched))
+        at_once = self._first_frame or elapsed > _SPARSE_SECONDS
         tracked = []
         for column, track in sorted(owners.items()):
             item = frame.items[column]
             track.see(item)
-            sure = (
-                self._first_frame or track.age >= _CONFIRM_SECONDS or elapsed > _SPARSE_SECONDS > 0
-            )
-            if track.id is None and strong[column] and sure:
+            if track.id is None and strong[column] and (at_once or column in matched):
                 track.id = self._last_id = self._last_id + 1
             if track.id:
                 tracked.append(
@@ -148,19 +146,17 @@ class Tracker:
     def _advance(self, seconds: float) -> None:
         for track in self._tracks:
             track.unseen += seconds
-            track.age += seconds
         longest = self.max_age + 1.001 / self.fps  # One frame's time passes without any miss.
         self._keep([track.unseen <= longest for track in self._tracks])
         if self._tracks:
             self._filter.predict(seconds, np.array([track.lost for track in self._tracks]))
-        self._first_frame |= seconds > longest
 
     def _keep(self, stays: list[bool]) -> None:
         if not all(stays):
             self._tracks = [track for track, stay in zip(self._tracks, stays, strict=True) if stay]
             self._filter.keep(np.array(stays))
 
-    def _strong(self, frame: _Frame, elapsed: float) -> Array:
+    def _strong(self, frame: _Candidates, elapsed: float) -> Array:
         if self.start_score is not None:
             return frame.scores >= self.start_score
         fading = math.exp(-elapsed / _BEST_SCORE_SECONDS)
@@ -176,7 +172,7 @@ class Tracker:
         strong: Array = frame.scores >= np.maximum(least, _STRONG_FLOOR)
         return strong
 
-    def _match(self, frame: _Frame, strong: Array, elapsed: float) -> dict[int, _Track]:
+    def _match(self, frame: _Candidates, strong: Array, elapsed: float) -> dict[int, _Track]:
         """The track of each detection that has one. Strong detections choose first (ByteTrack)."""
         tracks = self._tracks
         if not tracks or not frame.items:
@@ -209,7 +205,7 @@ class Tracker:
         self._filter.correct(rows, frame.cxcywh[columns], doubt)
         return {column: tracks[row] for row, column in np.column_stack([rows, columns]).tolist()}
 
-    def _start(self, frame: _Frame, strong: Array, matched: list[int]) -> dict[int, _Track]:
+    def _start(self, frame: _Candidates, strong: Array, matched: list[int]) -> dict[int, _Track]:
         """New tracks, for the unmatched detections that are not a second box on some object."""
         wanted = strong.copy()
         wanted[matched] = False
@@ -233,7 +229,7 @@ class Tracker:
         return new
 
 
-def _usable(detections: Detections, min_score: float) -> _Frame:
+def _usable(detections: Detections, min_score: float) -> _Candidates:
     """Leaves out low scores, duplicates, and boxes that are empty, inside out or not finite."""
     items = [item for item in detections.detections if min_score <= item.score < math.inf]
     boxes = np.array([item.box for item in items], float).reshape(len(items), 4)
@@ -244,4 +240,4 @@ def _usable(detections: Detections, min_score: float) -> _Frame:
     rows = np.sort(rows[nms(boxes[rows], scores[rows], people[rows], _DUPLICATE_IOU, len(rows))])
     items, boxes = [items[row] for row in rows.tolist()], boxes[rows]
     labels = np.array([item.label for item in items], str)
-    return _Frame(items, boxes, xyxy_to_cxcywh(boxes), scores[rows], labels, people[rows])
+    return _Candidates(items, boxes, xyxy_to_cxcywh(boxes), scores[rows], labels, people[rows])
