@@ -193,3 +193,14 @@ def test_an_embedding_shows_its_length_its_norm_and_the_sign_of_each_value():
     assert cells.shape[:2] == (2, 64)
     assert np.argwhere(cells[..., 0] - cells[..., 2] > 50).tolist() == [[0, 1]]
     assert np.argwhere(cells[..., 2] - cells[..., 0] > 50).tolist() == [[1, 0]]
+
+
+def test_attributes_get_columns_and_stay_text():
+    attributes = {"breed": {"label": MARKUP, "score": 0.25}, "look": {"embedding": [0, 1, 0]}}
+    plain = {"label": "dog", "class_id": 0, "score": 0.5, "box": [1, 2, 3, 4]}
+    found = [plain | {"attributes": attributes}, plain]
+    page = drawn(as_json({"detections": found, "crops_truncated": {"look": 1}}), picture=GREY)
+    assert words(page, "th")[6:] == ["breed", "look"]
+    assert words(page, "td")[6:8] == [f"{MARKUP} 0.250", "3 values"]
+    assert words(page, "td")[14:] == ["", ""]
+    assert "look: max_crops left out 1." in "".join(page.itertext())

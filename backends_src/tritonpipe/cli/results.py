@@ -15,6 +15,7 @@ from tritonpipe.contract.results import (
     LabelScore,
     Result,
     TextResult,
+    attribute_names,
     json_members,
     to_json,
 )
@@ -66,12 +67,15 @@ def show_detections(name: str, found: Detections) -> None:
     summary = f"  {found.width}x{found.height}, {count or 'no'} object{'s' * (count != 1)}"
     out.print(Text.assemble((printable(name), "bold"), summary), soft_wrap=True)
     if count:
-        grid = table("label", "score>", "x1>", "y1>", "x2>", "y2>")
+        names = attribute_names(found.detections)
+        grid = table("label", "score>", "x1>", "y1>", "x2>", "y2>", *map(printable, names))
         for item in found.detections:
-            grid.add_row(
-                printable(item.label), f"{item.score:.3f}", *(f"{v:.0f}" for v in item.box)
-            )
+            corners = (f"{value:.0f}" for value in item.box)
+            attributes = (printable(item.attribute_text(name)) for name in names)
+            grid.add_row(printable(item.label), f"{item.score:.3f}", *corners, *attributes)
         out.print(grid)
+    for name, left_out in (found.crops_truncated or {}).items():
+        out.print(printable(f"{name}: max_crops left out {left_out}"), style="dim")
 
 
 def show_text_result(text: str, result: TextResult, top: int | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -82,6 +82,19 @@ class Detection:
             for name, value in (self.attributes or {}).items()
             if isinstance(value, Mapping) and value.keys() >= {"label", "score"}
         }
+
+    def attribute_text(self, name: str) -> str:
+        """An attribute for the cell of a table. It is empty if the detection has no such one."""
+        value = (self.attributes or {}).get(name, "")
+        if best := self.attribute_labels().get(name):
+            return f"{best.label} {best.score:.3f}"
+        embedded = isinstance(value, Mapping) and "embedding" in value
+        return f"{len(value['embedding'])} values" if embedded else str(value)
+
+
+def attribute_names(detections: Iterable[Detection]) -> list[str]:
+    """The attributes that any of them has, in the order of first appearance."""
+    return list(dict.fromkeys(name for found in detections for name in found.attributes or ()))
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ class Settings(BaseModel):
 def _spell(value: Any) -> str:
     if value is None:
         return AUTO
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda s: s.model_dump(exclude_none=True))
 
 
 class ModelSettings(Settings):
@@ -244,6 +246,36 @@ class ImageEmbedderSettings(ImageNetwork):
     """Whether to scale each embedding to length 1."""
 
 
+class CropRule(Settings):
+    classes: Annotated[tuple[Text, ...], Listed] = ()
+    """The names or ids of the classes to crop; by default all."""
+    margin: Annotated[Number, Field(ge=0, le=10)] = 0
+    """Grows the box on every side, by this fraction of its width or height."""
+    min_side: Length = 0
+    """A box that is narrower or lower than this many pixels is not cropped."""
+    max_crops: Count | None = None
+    """The most crops from one picture; those with the best scores are kept."""
+
+
+class CropRoute(CropRule):
+    network: ImageModel
+    """The model whose input the crops become."""
+
+
+class CropLimits(Settings):
+    max_crop_bytes: Count = 256 * MIB
+    """The most bytes in all the crops of one request, at the input size of their networks."""
+
+
+class CascadeCropSettings(CropLimits, PictureLimits, LabelledModel):
+    crops: Annotated[dict[str, CropRoute], BeforeValidator(_from_json)]
+
+
+class CascadeAttributeSettings(Settings):
+    classifiers: Annotated[dict[str, ImageLabelSettings], BeforeValidator(_from_json)] = {}
+    """By the name of a `crops` entry. The other entries' vectors are embeddings."""
+
+
 class TextModel(ModelSettings):
     task: Annotated[str, AnyCase] = DEFAULT_TEXT_TASK
     """What the model does with a text."""
@@ -288,6 +320,8 @@ STAGE_SETTINGS: dict[str, type[Settings]] = {
     "image_classifier": ImageClassifierSettings,
     "image_results": ImageLabelSettings,
     "image_embedder": ImageEmbedderSettings,
+    "cascade_crops": CascadeCropSettings,
+    "cascade_attributes": CascadeAttributeSettings,
     "tokenizer": TokenizerSettings,
     "classifier": ClassifierSettings,
     "token_classifier": ClassifierSettings,

@@ -38,6 +38,15 @@ FRAMING = Tensor("tritonpipe.framing", "BYTES", (1,))
 CROP = Tensor("tritonpipe.crop", "UINT8", (-1, -1, 3))
 CLASS_SCORES = Tensor("tritonpipe.class_scores", "FP32", (-1,))
 
+# Comes with the crops of a cascade, whose number differs from that of the request's items. Every
+# row of CROP then has room for the same number of crops, one below the other, and this says how
+# many it holds. The rows are filled in turn, whichever picture a crop is from. The network answers
+# with a vector in the place of each crop, end to end.
+CROP_COUNT = Tensor("tritonpipe.crop_count", "INT32", (1,))
+VECTORS = Tensor("tritonpipe.vectors", "FP32", (-1,))
+# JSON: for each `crops` entry, the indices of the cropped detections, and how many were left out.
+CHOSEN = Tensor("tritonpipe.chosen", "BYTES", (1,))
+
 NUM_DETECTIONS = Tensor("num_detections", "FP32", (1,))
 DETECTION_SCORES = Tensor("detection_scores", "FP32", (-1,))
 DETECTION_CLASSES = Tensor("detection_classes", "FP32", (-1,))
@@ -84,6 +93,11 @@ SHARED = tuple(value for value in list(vars().values()) if isinstance(value, Ten
 # tasks already use the names.
 CLASS_ID = Tensor("CLASS_ID", "INT32", (1,))
 EMBEDDING = Tensor("EMBEDDING", "FP32", (-1,))
+
+
+def for_entry(tensor: Tensor, entry: str) -> Tensor:
+    """A cascade has one such tensor for each entry of its `crops`."""
+    return replace(tensor, name=f"{tensor.name}.{entry}")
 
 
 @cache

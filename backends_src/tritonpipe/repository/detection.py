@@ -1,5 +1,6 @@
 """The models of a detection pipeline."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tritonpipe.contract.settings import (
 )
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, stage
+from tritonpipe.repository.cascades import CropTarget, cascade
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import DetectionPipeline
 from tritonpipe.repository.steps import custom_steps
@@ -23,10 +25,14 @@ _FASTDEPLOY_THRESHOLD = 0.25
 
 
 def detection_models(
-    name: str, pipeline: DetectionPipeline, folder: Path, placement: StagePlacement
+    name: str,
+    pipeline: DetectionPipeline,
+    folder: Path,
+    placement: StagePlacement,
+    targets: Mapping[str, CropTarget],
 ) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
-    return _Builder(name, pipeline, folder, placement).models()
+    return _Builder(name, pipeline, folder, placement).models(targets)
 
 
 class _Builder:
@@ -46,13 +52,16 @@ class _Builder:
             }
         )
 
-    def models(self) -> list[Blueprint]:
+    def models(self, targets: Mapping[str, CropTarget]) -> list[Blueprint]:
         name, items = self._name, self._pipeline.max_items
         preprocess, postprocess = self._preprocess(), self._postprocess()
         *helpers, detector = (
             self._parsed(preprocess) if self._pipeline.parser else [self._detector()]
         )
-        stages = [preprocess, detector, postprocess]
+        crops = cascade(
+            name, self._pipeline, self._labels.files, targets, self._folder, self._placement
+        )
+        stages = [preprocess, detector, postprocess, *crops.steps]
         custom = custom_steps(name, self._pipeline, [t.IMAGE], self._folder, self._placement)
         return [
             *custom.before,
@@ -60,6 +69,7 @@ class _Builder:
             *helpers,
             detector,
             postprocess,
+            *crops.models,
             *custom.after,
             *self._fastdeploy(preprocess, detector),
             custom.around(stages, f"{name}_pixels", "RGB pixels to detections.", [t.PIXELS], items),
@@ -70,12 +80,14 @@ class _Builder:
         forms = [t.IMAGE, t.PIXELS]
         if self._pipeline.fastdeploy and self._pipeline.fastdeploy_channels == "bgr":
             forms.append(t.PIXELS_BGR)
+        # Clients shrink frames only if they are told the framing, and crops need whole frames.
+        framing = [] if self._pipeline.crops else [t.FRAMING]
         return stage(
             f"{self._name}_preprocess",
             "Decodes and orients pictures, and shrinks them to what the network needs.",
             "preprocess",
             [tensor.as_optional() for tensor in forms],
-            [*t.PREPROCESSED, t.FRAMING],
+            [*t.PREPROCESSED, *framing],
             PreprocessSettings.taken_from(self._pipeline),
             self._placement.decoding(self._pipeline),
         )

@@ -1,6 +1,7 @@
 """The models of an image-classification or image-embedding pipeline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tritonpipe.contract import tensors as t
@@ -11,33 +12,41 @@ from tritonpipe.contract.settings import (
     ImageEmbedderSettings,
     ImageLabelSettings,
 )
-from tritonpipe.repository.blueprint import Blueprint, stage
+from tritonpipe.repository.blueprint import Blueprint, Scheduling, stage
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import (
     ImageClassificationPipeline,
     ImageEmbeddingPipeline,
+    ImagePipeline,
 )
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import Copied, copy_labels, portable
 from tritonpipe.tasks.detection import pixels_model
 
+# A cascade's request may hold hundreds of crops, so a few requests are enough for full passes.
+_CASCADE_ITEMS_AT_ONCE = 16
+
 
 def image_classification_models(
-    name: str, pipeline: ImageClassificationPipeline, folder: Path, placement: StagePlacement
+    name: str,
+    pipeline: ImageClassificationPipeline,
+    folder: Path,
+    placement: StagePlacement,
+    cascade_items: int = 0,
 ) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
-    built_in = (pipeline.labels or "").lower() == IMAGENET_LABELS
-    labels = Copied(IMAGENET_LABELS) if built_in else copy_labels(pipeline.labels, folder)
+    labels = copy_image_labels(pipeline.labels, folder)
+    inputs, scheduling = _network_intake(pipeline, placement, cascade_items)
     stages = [
         stage(
             f"{name}_classifier",
             "Runs the network, and gives a score for each class.",
             "image_classifier",
-            [t.CROP],
+            inputs,
             [t.CLASS_SCORES],
             ImageClassifierSettings.taken_from(pipeline),
-            placement.network(pipeline),
+            scheduling,
         ),
         stage(
             f"{name}_labels",
@@ -54,20 +63,42 @@ def image_classification_models(
 
 
 def image_embedding_models(
-    name: str, pipeline: ImageEmbeddingPipeline, folder: Path, placement: StagePlacement
+    name: str,
+    pipeline: ImageEmbeddingPipeline,
+    folder: Path,
+    placement: StagePlacement,
+    cascade_items: int = 0,
 ) -> list[Blueprint]:
     """The pipeline's own ensemble comes last."""
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
+    inputs, scheduling = _network_intake(pipeline, placement, cascade_items)
     embedder = stage(
         f"{name}_embedder",
         "Runs the network, and pools its last layer.",
         "image_embedder",
-        [t.CROP],
+        inputs,
         [t.EMBEDDING],
         ImageEmbedderSettings.taken_from(pipeline),
-        placement.network(pipeline),
+        scheduling,
     )
     return _after_cropping(name, pipeline, [embedder], "embeddings", folder, placement)
+
+
+def copy_image_labels(labels: str | None, folder: Path) -> Copied:
+    built_in = (labels or "").lower() == IMAGENET_LABELS
+    return Copied(IMAGENET_LABELS) if built_in else copy_labels(labels, folder)
+
+
+def _network_intake(
+    pipeline: ImagePipeline, placement: StagePlacement, cascade_items: int
+) -> tuple[list[t.Tensor], Scheduling]:
+    """The network's inputs and scheduling. Cascades send it up to `cascade_items` rows at once."""
+    scheduling = placement.network(pipeline)
+    if not cascade_items:
+        return [t.CROP], scheduling
+    max_items = max(scheduling.max_items, cascade_items)
+    shared = replace(scheduling, max_items=max_items, items_at_once=_CASCADE_ITEMS_AT_ONCE)
+    return [t.CROP, t.CROP_COUNT.as_optional()], shared
 
 
 def _after_cropping(

@@ -2,10 +2,11 @@
 
 from itertools import combinations
 
-from tritonpipe.contract.tensors import IMAGE
+from tritonpipe.contract.tensors import CROP, IMAGE
 from tritonpipe.contract.values import unknown
 from tritonpipe.errors import ConfigError, blame
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, ensemble, for_any_outputs
+from tritonpipe.repository.cascades import CropTarget, cascade_items
 from tritonpipe.repository.detection import detection_models
 from tritonpipe.repository.images import image_classification_models, image_embedding_models
 from tritonpipe.repository.placement import StagePlacement
@@ -14,6 +15,8 @@ from tritonpipe.repository.spec import (
     DetectionPipeline,
     ImageClassificationPipeline,
     ImageEmbeddingPipeline,
+    ImagePipeline,
+    Pipeline,
     Spec,
 )
 from tritonpipe.repository.text import text_models
@@ -31,19 +34,22 @@ def render(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> dict[str, by
 def blueprints(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> list[Blueprint]:
     models: dict[str, Blueprint] = {}
     members: dict[str, Blueprint] = {}
-    combined_last = sorted(spec.pipelines.items(), key=lambda p: isinstance(p[1], CombinedPipeline))
-    for name, pipeline in combined_last:
+    targets: dict[str, CropTarget] = {}
+    for name, pipeline in sorted(spec.pipelines.items(), key=lambda pair: _turn(pair[1])):
+        items = cascade_items(spec, name)
         with blame(spec.places[name]):
             if isinstance(pipeline, CombinedPipeline):
                 built = [_combined(name, pipeline, members)]
             elif isinstance(pipeline, DetectionPipeline):
-                built = detection_models(name, pipeline, spec.folder, placement)
+                built = detection_models(name, pipeline, spec.folder, placement, targets)
             elif isinstance(pipeline, ImageClassificationPipeline):
-                built = image_classification_models(name, pipeline, spec.folder, placement)
+                built = image_classification_models(name, pipeline, spec.folder, placement, items)
             elif isinstance(pipeline, ImageEmbeddingPipeline):
-                built = image_embedding_models(name, pipeline, spec.folder, placement)
+                built = image_embedding_models(name, pipeline, spec.folder, placement, items)
             else:
                 built = text_models(name, pipeline, spec.folder, placement)
+            if isinstance(pipeline, ImagePipeline):
+                targets[name] = CropTarget(pipeline, next(m for m in built if CROP in m.inputs))
             built = [m for b in built for m in (for_any_outputs(b) if b.is_ensemble else [b])]
             members[name] = built[-1]
             for model in built:
@@ -51,6 +57,13 @@ def blueprints(spec: Spec, placement: StagePlacement = _ANY_MACHINE) -> list[Blu
                 if models.setdefault(model.name.lower(), model) is not model:
                     raise ConfigError(f"two models would be named {model.name}; rename one")
     return list(models.values())
+
+
+def _turn(pipeline: Pipeline) -> int:
+    """A pipeline is built after those whose models it uses."""
+    if isinstance(pipeline, CombinedPipeline):
+        return 2
+    return int(isinstance(pipeline, DetectionPipeline) and bool(pipeline.crops))
 
 
 def _combined(name: str, pipeline: CombinedPipeline, known: dict[str, Blueprint]) -> Blueprint:

@@ -1,7 +1,7 @@
 """What `pipelines.yaml` may say. A pipeline takes its stages' settings, and those below."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model, model
 from tritonpipe.contract.settings import (
     Channels,
     ClassifierSettings,
+    CropLimits,
+    CropRule,
     DetectorNetwork,
     FunctionName,
     ImageClassifierSettings,
@@ -147,6 +149,14 @@ _STEP = BeforeValidator(_short_for("function"), json_schema_input_type=CustomSte
 CustomSteps = Annotated[tuple[Annotated[CustomStep, _STEP], ...], Listed]
 
 
+class CropEntry(CropRule):
+    pipeline: Name
+    """An image-classification or image-embedding pipeline of this spec."""
+
+
+_CROP_ENTRY = BeforeValidator(_short_for("pipeline"), json_schema_input_type=CropEntry | str)
+
+
 class PipelineSettings(Timeout):
     device: Device = "auto"
     """Where the network runs; auto takes every GPU, or else the CPU."""
@@ -160,7 +170,9 @@ class PipelineSettings(Timeout):
     """Your own steps, to run on the results."""
 
 
-class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSettings, DetectorNetwork):
+class DetectionPipeline(
+    CropLimits, PipelineSettings, PreprocessSettings, PostprocessSettings, DetectorNetwork
+):
     task: Annotated[Literal["detection", "instance-segmentation"], AnyCase]
     """Finds objects in pictures; instance-segmentation gives their masks too."""
     max_items: Count = 64
@@ -175,6 +187,8 @@ class DetectionPipeline(PipelineSettings, PreprocessSettings, PostprocessSetting
     """Names for FastDeploy's yolov5 interface and its ppdet interface."""
     fastdeploy_channels: Channels = "rgb"
     """The channel order in which FastDeploy's clients send pixels."""
+    crops: dict[Name, Annotated[CropEntry, _CROP_ENTRY]] = Field({})
+    """By the name of an attribute, the detections to send through another pipeline."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -251,3 +265,5 @@ class Spec:
     """Where its relative paths start."""
     places: dict[str, str]
     """Each pipeline's `file:line`, for messages."""
+    class_places: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The same for the `classes` of each `crops` entry, by its pipeline's name and its own."""

@@ -1,5 +1,6 @@
 """Loads `pipelines.yaml`, and reports all its mistakes at once, each with its line."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from tritonpipe.contract.values import explain, quoted, unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.repository.spec import (
     CombinedPipeline,
+    CropEntry,
     CustomStep,
     DeclaredTensor,
+    DetectionPipeline,
+    ImagePipeline,
     Name,
     Pipeline,
     Spec,
@@ -41,7 +45,11 @@ def load_spec(path: Path) -> Spec:
     if reader.problems:
         raise ConfigError("\n".join(reader.problems))
     places = {name: reader.file.place(("pipelines", name)) for name in pipelines}
-    return Spec(pipelines, path.absolute().parent, places)
+    class_places = {
+        (name, entry): reader.file.place(("pipelines", name, "crops", entry, "classes"))
+        for name, entry, _ in _crop_entries(pipelines)
+    }
+    return Spec(pipelines, path.absolute().parent, places, class_places)
 
 
 class _SpecReader:
@@ -62,6 +70,10 @@ class _SpecReader:
             self._report(("pipelines",), "expected `pipelines:`, with named pipelines under it")
             return {}
         read = {name: self._pipeline(name, _keys(keys)) for name, keys in entries.items()}
+        for name, entry, rule in _crop_entries(read):
+            if problem := _crop_target_problem(rule.pipeline, read):
+                route = ("pipelines", name, "crops", entry, "pipeline")
+                self._report(route, f"crops.{entry}: {problem}")
         return {name: pipeline for name, pipeline in read.items() if pipeline}
 
     def _pipeline(self, name: str, keys: dict[str, Any]) -> Pipeline | None:
@@ -89,6 +101,36 @@ class _SpecReader:
         self.problems.append(f"{self.file.place(route)}: {message}")
 
 
+def _crop_entries(pipelines: Mapping[str, Pipeline | None]) -> Iterator[tuple[str, str, CropEntry]]:
+    """Each with its pipeline's name and its own."""
+    for name, pipeline in pipelines.items():
+        if isinstance(pipeline, DetectionPipeline):
+            yield from ((name, entry, rule) for entry, rule in pipeline.crops.items())
+
+
+def _crop_target_problem(name: str, pipelines: Mapping[str, Pipeline | None]) -> str | None:
+    if name not in pipelines:
+        return unknown("pipeline", name, pipelines)
+    if (target := pipelines[name]) is None:  # Its own mistakes have been reported.
+        return None
+    if not isinstance(target, ImagePipeline):
+        its = "combines others" if isinstance(target, CombinedPipeline) else f"is {target.task}"
+        return f"expected an image-classification or image-embedding pipeline, but {name} {its}"
+    # Crops go straight to the network. That changes nothing for a step that only adds outputs.
+    results = {tensor.name for tensor in TASKS[target.task].outputs}
+    replacing = (
+        step
+        for step in target.after
+        if not step.outputs or results & {output.name.upper() for output in step.outputs}
+    )
+    if step := next(iter((*target.before, *replacing)), None):
+        return (
+            f"crops can't go through {name}'s custom step {step.function}, which changes its "
+            "answers; name a pipeline without it, and change attributes in an `after` step here"
+        )
+    return None
+
+
 def _keys(value: Any) -> dict[str, Any]:
     keys: dict[str, Any] = lower_keys(value) if isinstance(value, dict) else {}
     return keys
@@ -101,10 +143,11 @@ def _without_auto(kind: type[Pipeline], keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _message(name: str, kind: type[Pipeline], problem: ErrorDetails) -> str:
-    keys = [step for step in problem["loc"] if isinstance(step, str)]
+    keys = [step for step in problem["loc"] if isinstance(step, str) and step != "[key]"]
     if problem["type"] == "extra_forbidden":
         inner = DeclaredTensor if keys[0] == "outputs" else CustomStep
         owner = {1: kind, 2: inner}.get(len(keys), StepOutput)
+        owner = CropEntry if keys[0] == "crops" else owner
         # Settings that most specs use win a tie.
         known = sorted(owner.model_fields, key=lambda key: key != "score_threshold")
         return unknown("key", keys[-1], known)

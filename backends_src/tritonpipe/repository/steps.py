@@ -26,7 +26,7 @@ class StepModels:
 
     def around(
         self,
-        stages: Sequence[Blueprint],
+        stages: Sequence[Blueprint | EnsembleStep],
         name: str,
         about: str,
         inputs: Sequence[t.Tensor],
@@ -131,15 +131,25 @@ def _carriers(reads: Sequence[t.Tensor]) -> list[t.Tensor]:
     return list(dict.fromkeys(inputs))
 
 
-def _in_sequence(models: Sequence[Blueprint], inputs: Sequence[t.Tensor]) -> list[EnsembleStep]:
-    """Each model reads the latest tensor of a name. Triton lets only one of them bear it."""
+def _in_sequence(
+    models: Sequence[Blueprint | EnsembleStep], inputs: Sequence[t.Tensor]
+) -> list[EnsembleStep]:
+    """Each model reads the latest tensor of a name. Triton lets only one of them bear it.
+
+    An `EnsembleStep` keeps the wiring that it has.
+    """
+    unwired = [model for model in models if isinstance(model, Blueprint)]
     latest = {tensor.name: tensor.name for tensor in inputs}
-    last_writer = {tensor.name: model for model in models for tensor in model.outputs}
+    last_writer = {tensor.name: model for model in unwired for tensor in model.outputs}
     last_writer = {name: model for name, model in last_writer.items() if name not in latest}
     # A picture goes on as it came: as a file, or as pixels.
     other_form = {t.IMAGE.name, t.PIXELS.name} - latest.keys()
     steps = []
     for model in models:
+        if isinstance(model, EnsembleStep):
+            steps.append(model)
+            latest |= {wire: wire for wire in model.writes.values()}
+            continue
         reads = {tensor.name: latest.get(tensor.name, "") for tensor in model.inputs}
         writes = {
             name: name if last_writer.get(name) is model else f"{model.name}.{name}"

@@ -9,6 +9,7 @@ from tritonpipe.contract.access import clean_key
 from tritonpipe.contract.logs import LogEntry, LogOptions
 from tritonpipe.machine import has_gpu
 from tritonpipe.models.sources import models_root
+from tritonpipe.repository.cascades import check_crop_classes
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.reading import StoredModel
 from tritonpipe.repository.render import render
@@ -44,6 +45,7 @@ class ServeOptions:
 @contextmanager
 def runtime_copy(spec: Spec, device: str | None = None) -> Iterator[Path]:
     """Render the spec into a temporary folder, with devices and instances set for this machine."""
+    check_crop_classes(spec)
     with scratch_folder() as scratch:
         repository = scratch / "model_repository"
         write(render(spec, StagePlacement.here(device, final=True)), repository)

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from tritonpipe.contract.settings import MIB
 from tritonpipe.models.sources import models_root
+from tritonpipe.repository.cascades import check_crop_classes
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.reading import StoredModel, model_folders
 from tritonpipe.repository.render import render
@@ -62,7 +63,9 @@ class SpecSource:
         return {self.path, *(f for r in {self._folder, self.root} for f in _named_files(r, names))}
 
     def write(self, folder: Path) -> None:
-        write(render(load_spec(self.path), StagePlacement.here(self._device, final=False)), folder)
+        spec = load_spec(self.path)
+        check_crop_classes(spec)
+        write(render(spec, StagePlacement.here(self._device, final=False)), folder)
 
 
 class RepositorySource:

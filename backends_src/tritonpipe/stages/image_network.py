@@ -3,12 +3,13 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
 from tritonpipe.contract.settings import ImageNetwork
-from tritonpipe.contract.tensors import CROP, Array, Tensor
+from tritonpipe.contract.tensors import CROP, CROP_COUNT, Array, Tensor
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.models.image_card import ImageCard
 from tritonpipe.models.image_models import describe_image_model
@@ -25,7 +26,23 @@ Own = TypeVar("Own", bound=ImageNetwork)
 log = logging.getLogger(__name__)
 
 
-class VectorStage(Stage[Array]):
+@dataclass(frozen=True)
+class Crops:
+    """The crops of one request: one in each row of its tensor, or any number from a cascade."""
+
+    pixels: Array
+    """[K,H,W,3]"""
+    rows: int
+    per_row: int
+
+    def as_rows(self, vectors: Array) -> Array:
+        """The vectors [K,D], each in the place of its crop."""
+        filled = np.zeros((self.rows * self.per_row, vectors.shape[1]), vectors.dtype)
+        filled[: len(vectors)] = vectors
+        return filled.reshape(self.rows, self.per_row * vectors.shape[1])
+
+
+class VectorStage(Stage[Crops]):
     """Runs the crops of all waiting requests together, for one vector each."""
 
     output: ClassVar[Tensor]
@@ -51,13 +68,20 @@ class VectorStage(Stage[Array]):
     def finish(self, vectors: Array) -> Array:
         """The rows of `output`, from the network's vectors [N,D]."""
 
-    def prepare(self, request: Request) -> Array:
-        crops, size = request[CROP], self.card.crop.size
-        if (given := Size(*crops.shape[1:3])) != size:
-            raise InvalidInput(f"{CROP.name}: expected {size} pixels, got {given}")
-        return crops
+    def prepare(self, request: Request) -> Crops:
+        rows, size = request[CROP], self.card.crop.size
+        counts = request[CROP_COUNT][:, 0] if CROP_COUNT in request else np.ones(len(rows), int)
+        if counts.min() < 0:
+            raise InvalidInput(f"{CROP_COUNT.name}: expected 0 or more, got {counts.min()}")
+        each = int(counts.max())
+        expected = Size(each * size.height, size.width)
+        if (given := Size(*rows.shape[1:3])) != expected:
+            raise InvalidInput(f"{CROP.name}: expected {expected} pixels, got {given}")
+        return Crops(rows.reshape(len(rows) * each, *size, 3)[: counts.sum()], len(rows), each)
 
-    def run(self, jobs: Sequence[Array]) -> list[Reply]:
-        rows = self.finish(self.runner([crop for job in jobs for crop in job]))
-        ends = np.cumsum([len(job) for job in jobs])
-        return [{self.output.name: own} for own in np.split(rows, ends[:-1])]
+    def run(self, jobs: Sequence[Crops]) -> list[Reply]:
+        crops = [crop for job in jobs for crop in job.pixels]
+        vectors = self.finish(self.runner(crops)) if crops else np.zeros((0, 0), np.float32)
+        ends = np.cumsum([len(job.pixels) for job in jobs])
+        pairs = zip(jobs, np.split(vectors, ends[:-1]), strict=True)
+        return [{self.output.name: job.as_rows(own)} for job, own in pairs]

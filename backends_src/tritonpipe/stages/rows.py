@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tritonpipe.contract import tensors as t
+from tritonpipe.contract.results import Detections
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput
 from tritonpipe.stages.stage import Reply, Request
 from tritonpipe.tasks.instance_segmentation import MASK_COEFFICIENTS, PROTOTYPE_LAYOUT, PROTOTYPES
+from tritonpipe.tasks.task import MALFORMED
 from tritonpipe.vision.framing import Picture, Placement, Size
 from tritonpipe.vision.masks import MaskParts
 from tritonpipe.vision.ssd import Layers
@@ -61,6 +63,14 @@ def image_sizes(request: Request, tensor: t.Tensor = t.IMAGE_SIZE) -> list[Size]
                 f"{tensor.name}[{item}]: expected a positive height and width, got {list(size)}"
             )
     return sizes
+
+
+def read_detections(request: Request) -> list[Detections]:
+    try:
+        return list(map(Detections.from_json, request[t.DETECTIONS][:, 0]))
+    except MALFORMED:
+        message = f"{t.DETECTIONS.name}: expected the JSON that a pipeline gives"
+        raise InvalidInput(message) from None
 
 
 def pack_pictures(pictures: Sequence[Picture]) -> Reply:

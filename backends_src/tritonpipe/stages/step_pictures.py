@@ -1,4 +1,4 @@
-"""The pictures of a request to a custom step, whether they came as files or as pixels."""
+"""The pictures of a request to a custom step or a cascade, sent as files or as pixels."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tritonpipe.contract.settings import StepSettings
+from tritonpipe.contract.settings import PictureLimits, StepSettings
 from tritonpipe.contract.tensors import IMAGE, PIXELS, Array
 from tritonpipe.errors import InvalidInput, ModelError, blame
 from tritonpipe.stages.stage import Request
@@ -16,7 +16,7 @@ from tritonpipe.vision.framing import Size
 
 
 class Pictures:
-    def __init__(self, request: Request, limits: StepSettings) -> None:
+    def __init__(self, request: Request, limits: StepSettings | PictureLimits) -> None:
         """Holds them against the limits, as a step may be the first to decode them."""
         if (IMAGE in request) == (PIXELS in request):
             raise InvalidInput(f"expected one of {IMAGE.name} and {PIXELS.name}")

@@ -14,7 +14,7 @@ from tritonpipe.console.markup import Html, joined, note, picture, swatch, table
 from tritonpipe.console.views.pictures import for_display
 from tritonpipe.console.views.scene import MISFIT, Scene
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.results import Detection
+from tritonpipe.contract.results import Detection, attribute_names
 from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.tensors import Array
 from tritonpipe.vision.drawing import annotate
@@ -36,8 +36,13 @@ def draw_boxes(scene: Scene, by_hand: bool) -> Html | None:
     ]
     drawn = kept[:_MOST_DRAWN]
     parts = [] if scene.picture is None else [_annotated(scene.picture, drawn)]
-    columns = ("label", "score>", "x1>", "y1>", "x2>", "y2>")
-    parts.append(table(columns, map(_row, drawn)) if drawn else note("Nothing was found."))
+    names = attribute_names(drawn)
+    columns = ("label", "score>", "x1>", "y1>", "x2>", "y2>", *names)
+    rows = (_row(item, names) for item in drawn)
+    parts.append(table(columns, rows) if drawn else note("Nothing was found."))
+    if ours := scene.document("detections", "crops_truncated"):
+        left_out = dict(ours["crops_truncated"]).items()
+        parts += [note(f"{name}: max_crops left out {count}.") for name, count in left_out]
     if len(kept) > len(drawn):
         parts.append(note(f"The best {len(drawn)} of {len(kept)} are shown."))
     return joined(parts)
@@ -47,10 +52,7 @@ def read_boxes(scene: Scene, by_hand: bool = False) -> list[Detection] | None:
     """Detections, best first, from our JSON, FastDeploy's, or tensors of boxes and scores."""
     found: Iterable[Detection] | None
     if ours := scene.document("detections"):
-        found = (
-            _detection(item["label"], item["class_id"], item["score"], item["box"], _rle(item))
-            for item in ours["detections"]
-        )
+        found = map(_from_json, ours["detections"])
     elif theirs := scene.document("boxes", "scores", "label_ids"):
         found = _named(scene, theirs["label_ids"], theirs["scores"], theirs["boxes"])
         if theirs.get("masks") and scene.picture is not None:
@@ -61,6 +63,12 @@ def read_boxes(scene: Scene, by_hand: bool = False) -> list[Detection] | None:
         return None
     finite = (item for item in found if all(map(math.isfinite, (item.score, *item.box))))
     return sorted(finite, key=lambda item: -item.score)
+
+
+def _from_json(item: Json) -> Detection:
+    found = _detection(item["label"], item["class_id"], item["score"], item["box"], _rle(item))
+    attributes = item.get("attributes")
+    return replace(found, attributes=attributes) if isinstance(attributes, dict) else found
 
 
 def _rle(item: Json) -> Mask | None:
@@ -129,6 +137,7 @@ def _annotated(pixels: Array, found: list[Detection]) -> Html:
     return picture(annotate(shown, scaled), f"The picture with {len(found)} boxes")
 
 
-def _row(item: Detection) -> list[object]:
+def _row(item: Detection, attributes: Iterable[str]) -> list[object]:
     corners = (f"{value:.0f}" for value in item.box)
-    return [joined([swatch(item.class_id), item.label]), f"{item.score:.3f}", *corners]
+    label = joined([swatch(item.class_id), item.label])
+    return [label, f"{item.score:.3f}", *corners, *map(item.attribute_text, attributes)]

@@ -1,5 +1,6 @@
 """What our own stages would refuse when they load, or fail on at every request."""
 
+import re
 from collections.abc import Iterator
 
 from pydantic import ValidationError
@@ -20,6 +21,9 @@ _TENSORS = (*tensors.SHARED, *(tensor for task in TASKS.values() for tensor in t
 _TYPES = {tensor.name: tensor.datatype for tensor in _TENSORS}
 # Here the user names the tensors.
 _FREE = {("raw_network", "output"), ("parser", "input"), ("step", "input"), ("step", "output")}
+# These have a tensor `tritonpipe.NAME.ENTRY` for each entry of `crops`.
+_CASCADE = ("cascade_crops", "cascade_attributes")
+_ENTRY_SUFFIX = re.compile(r"^(tritonpipe\.\w+)\..+")
 _FILES = {"labels": copy_labels, "parser": copy_function, "function": copy_function}
 
 
@@ -71,10 +75,11 @@ def _tensors(model: CheckedModel, stage: str) -> Iterator[Finding]:
         for index, entry in enumerate(getattr(model.config, side)):
             if (stage, side) in _FREE or not entry.data_type:
                 continue
-            if entry.name not in _TYPES:
+            name = _ENTRY_SUFFIX.sub(r"\1", entry.name) if stage in _CASCADE else entry.name
+            if name not in _TYPES:
                 cause = f"the {stage} stage has no {side} {quoted(entry.name)}"
                 fix = suggestion(entry.name, _TYPES, "remove it; an ensemble's maps can rename")
                 yield Finding((side, index), cause, fix)
-            elif entry.data_type != (code := data_type(_TYPES[entry.name])):
+            elif entry.data_type != (code := data_type(_TYPES[name])):
                 cause = f"the {stage} stage's {entry.name} is {pb.DataType.Name(code)}"
                 yield Finding((side, index, "data_type"), cause, "declare it so")
