@@ -84,6 +84,12 @@ def test_a_pillow_image_goes_as_its_file_would_show_upright_and_over_white():
     assert image_inputs(Image.open(file))["PIXELS"].tolist() == [[[[255, 0, 0]], [[255, 255, 255]]]]
 
 
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_a_pillow_image_with_no_known_white_is_refused(mode):
+    with pytest.raises(InvalidInput, match="does not say which value is white"):
+        image_inputs(Image.new(mode, (2, 2), 200))
+
+
 def test_a_pillow_image_that_is_cut_short_is_bad_input():
     Image.linear_gradient("L").save(file := io.BytesIO(), "BMP")
     with pytest.raises(InvalidInput, match=r"can't read the Pillow image: .*truncated"):

@@ -14,6 +14,7 @@ from torch import nn
 from torchvision import transforms
 
 from tests.support import tiny_images as tiny
+from tests.support.in_process import load_stages
 from tests.support.pictures import CAT, encoded, rgb
 from tests.support.tiny_images import Classifier, embed, opened, reference
 from tritonpipe.errors import ModelError
@@ -109,6 +110,36 @@ def test_a_timm_model_with_more_labels_than_trained_classes_is_refused(tmp_path)
     (folder / "config.json").write_text(json.dumps(config | {"label_names": ["a", "b", "c"]}))
     with pytest.raises(ModelError, match=r"3 labels, but config\.json has another num_classes"):
         Classifier(tmp_path, folder)
+
+
+@pytest.mark.parametrize(
+    ("top", "pretrained"),
+    [
+        ({"label_names": {1: "dog", 0: "cat"}}, {}),
+        ({"label_names": ["n1", "n2"], "label_descriptions": {"n1": "cat", "n2": "dog"}}, {}),
+        ({}, {"label_names": ["cat", "dog"], "num_classes": 2}),
+    ],
+)
+def test_timm_labels_are_read_in_each_form_that_timm_saves(tmp_path, photo, top, pretrained):
+    tiny.save_timm(folder := tmp_path / "model", classes=2, **pretrained)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | top))
+    assert [item["label"] for item in Classifier(tmp_path, folder)(photo)] == ["cat", "dog"]
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_a_timm_model_with_two_branches_gives_timms_features(tmp_path, photo):
+    network, transform = tiny.save_timm(folder := tmp_path / "model", "crossvit_9_240")
+    branches = network.forward_features(transform(opened(photo))[None])
+    assert_close(embed(tmp_path, folder, photo), network.forward_head(branches, pre_logits=True))
+
+
+def test_a_classifier_under_task_detection_is_told_its_task(tmp_path):
+    tiny.save_timm(tmp_path / "timm")
+    for folder in tmp_path / "timm", tiny.save_resnet(tmp_path / "resnet"):
+        with pytest.raises(ModelError, match="use task: image-classification"):
+            load_stages(tmp_path, ["preprocess"], model=str(folder))
 
 
 def test_a_model_with_no_classifier_head_is_refused(tmp_path):
@@ -261,6 +292,19 @@ def test_probabilities_get_no_second_softmax(tmp_path, photo):
     network = small_network(nn.Softmax(1))
     classifier = Classifier(tmp_path, export(network, tmp_path / "m.onnx"), pixel_range="0..1")
     assert_close(classifier.scores(photo), network(torchvision_input(photo, 64)))
+
+
+class ChannelsLastMap(nn.Conv2d):
+    def forward(self, pixels):
+        return super().forward(pixels).permute(0, 2, 3, 1)
+
+
+@torch.no_grad()
+def test_a_feature_map_with_its_channels_last_is_averaged_over_its_cells(tmp_path, photo):
+    network = tiny.seeded(lambda: ChannelsLastMap(3, 12, 14, 14))
+    path = export(network, tmp_path / "model.onnx")
+    found = embed(tmp_path, path, photo, pooling="mean", pixel_range="0..1")
+    assert_close(found, network(torchvision_input(photo, 64)).mean((1, 2)))
 
 
 class TokensAndFirst(nn.Module):

@@ -56,6 +56,11 @@ def _pixels(image: PIL.Image.Image) -> Array:
     """RGB [H,W,3], as the server would decode the image's file: upright, and over white."""
     from tritonpipe.vision.flatten import to_rgb  # Here, because it imports OpenCV.
 
+    if image.mode in ("I", "F"):
+        raise InvalidInput(
+            f"a Pillow image in mode {image.mode} does not say which value is white; "
+            'scale it to 0..255 and convert it to "L"'
+        )
     try:
         with _PILLOW_LOADING:  # Two requests may share an image that has not read its file yet.
             image.load()

@@ -21,7 +21,7 @@ _BITS, _SIGN, _MORE, _FIRST_CHARACTER = 5, 0x10, 0x20, ord("0")
 
 @dataclass(frozen=True)
 class Mask(Mapping[str, Any]):
-    """Also a mapping of `size` and `counts`, so pycocotools takes it as it is."""
+    """Also a mapping of `size` and `counts`, so `dict(mask)` is what pycocotools takes."""
 
     size: tuple[int, int]
     """The height and width of the whole picture."""

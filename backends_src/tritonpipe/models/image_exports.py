@@ -10,6 +10,7 @@ from tritonpipe.models.scaling import IMAGENET, ZERO_TO_255, ZERO_TO_ONE
 from tritonpipe.models.signature import Signature, probe_signature
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.timm_folder import USUAL_CROP_PCT
+from tritonpipe.models.ultralytics import CLASSIFY, SEGMENT
 from tritonpipe.vision.center_crop import CenterCrop, Fit
 from tritonpipe.vision.framing import Size
 
@@ -22,10 +23,12 @@ def describe(source: ModelSource, settings: ImageModel) -> ImageCard:
     size, export = signature.trials[0].size, signature.export
     if given and given != size:
         raise ModelError(f"it takes {size} pictures only; leave input_size out")
-    if export.task not in (None, "classify"):
+    if export.task not in (None, CLASSIFY):
+        export.require_served()
+        needed = "instance-segmentation" if export.task == SEGMENT else "detection"
         raise ModelError(
             f'it is an Ultralytics export of the task "{export.task}", and no classifier; '
-            "a detector needs task: detection"
+            f"use task: {needed}"
         )
 
     scaling = signature.scaling or (ZERO_TO_ONE if export.task else None)

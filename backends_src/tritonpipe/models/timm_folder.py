@@ -52,9 +52,13 @@ def describe(source: ModelSource, config: dict[str, Any]) -> ImageCard:
 
 
 def _labels(config: dict[str, Any]) -> tuple[str, ...]:
-    if names := config.get("label_names"):
-        return tuple(map(str, names))
-    count = config.get("num_classes", config["pretrained_cfg"].get("num_classes", 1000))
+    stated = config["pretrained_cfg"] | config
+    count = stated.get("num_classes", 1000)
+    if names := stated.get("label_names") or config["pretrained_cfg"].get("labels"):
+        if isinstance(names, dict):  # By class id, perhaps with gaps.
+            names = [names.get(str(index), f"LABEL_{index}") for index in range(count)]
+        descriptions = stated.get("label_descriptions") or {}
+        return tuple(str(descriptions.get(name, name)) for name in names)
     if count in _SYNSET_FILES and "id2label" not in config:
         return imagenet_labels(count)
     return config_labels({"num_labels": count or 0} | config)

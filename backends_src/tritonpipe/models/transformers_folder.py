@@ -48,7 +48,7 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     processor = read_json(source.path / "preprocessor_config.json") or read_json(
         source.path / "processor_config.json"
     ).get("image_processor", {})
-    family = _family(config.get("model_type"), settings)
+    family = _family(config, settings)
     defaults = _processor_family(processor) or family
     if settings.resize is None:
         _require_bilinear_resize(processor)
@@ -63,9 +63,14 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     )
 
 
-def _family(model_type: str | None, settings: DetectorModel) -> Family:
-    if model_type in _FAMILIES:
+def _family(config: dict[str, Any], settings: DetectorModel) -> Family:
+    if (model_type := config.get("model_type")) in _FAMILIES:
         return _FAMILIES[model_type]
+    if "pretrained_cfg" in config or "ForImageClassification" in str(config.get("architectures")):
+        raise ModelError(
+            "it is an image classifier, and finds no boxes; "
+            "use task: image-classification or image-embedding"
+        )
     if settings.head in ("rtdetr", "raw"):
         return RTDETR
     if settings.head == "detr":

@@ -1,5 +1,6 @@
 """Runs an image classifier or embedder: cropped pictures in, one vector for each out."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -100,7 +101,9 @@ def _exported(
     network = open_network(card.source, signature, settings, device)
 
     def vector(outputs: Outputs) -> Outputs:
-        return {VECTOR: pool(outputs[output], pooling, channels_last=signature.channels_last)}
+        features = outputs[output]
+        channels_last = _channels_last(features, card.crop.size, signature.channels_last)
+        return {VECTOR: pool(features, pooling, channels_last=channels_last)}
 
     def forward(pixels: Tensor) -> Outputs:
         return vector(network.forward(pixels))
@@ -108,6 +111,20 @@ def _exported(
     alone = network.single_threaded
     single_threaded = (lambda pixels: vector(alone(pixels))) if alone else None
     return replace(network, forward=forward, single_threaded=single_threaded)
+
+
+def _channels_last(features: Tensor, size: Size, input_channels_last: bool) -> bool:
+    """Whether a feature map is [B,H,W,D], as Swin's is even though its input is [B,3,H,W].
+
+    H and W are the two axes that have the picture's proportions.
+    """
+    if features.ndim != 4:
+        return False
+    first, last = (
+        abs(math.log(height * size.width / (width * size.height)))
+        for height, width in (features.shape[2:], features.shape[1:3])
+    )
+    return input_channels_last if first == last else last < first
 
 
 @contextmanager

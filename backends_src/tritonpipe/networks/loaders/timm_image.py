@@ -30,6 +30,10 @@ def load_embedder(
 ) -> Network:
     model = _load(card)
     last = model.forward_features(torch.zeros(1, 3, *card.crop.size))
+    if not isinstance(last, Tensor):  # CrossViT and CoaT give one for each of their branches.
+        if settings.pooling not in (None, "pooler"):
+            raise ModelError("its last layer has several branches; set pooling to pooler")
+        last = model.forward_head(last, pre_logits=True)
     pooling = choose_pooling(model, settings.pooling, last, has_pooler=True)
     # Swin and a few others keep their maps as [B,H,W,D].
     channels_last = last.shape[-1] == model.num_features != last.shape[1]
