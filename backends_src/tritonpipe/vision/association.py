@@ -17,19 +17,17 @@ def buffered_iou(predicted: Array, detected: Array, buffers: Array) -> Array:
     and height, so that a near miss still counts (C-BIoU). Their IoU is multiplied by that of their
     heights alone, which tells near objects from far ones (Hybrid-SORT).
     """
-
-    def along(axis: int) -> tuple[Array, Array, Array]:
-        size = predicted[:, axis + 2, None]
-        growth = 2 * buffers[:, axis, None] * size
-        first, second = size + growth, detected[:, axis + 2] + growth
-        shared = (first + second) / 2 - np.abs(predicted[:, axis, None] - detected[:, axis])
-        return first, second, np.minimum(np.maximum(shared, 0), np.minimum(first, second))
-
-    width, other_width, shared_width = along(0)
-    height, other_height, shared_height = along(1)
-    shared = shared_width * shared_height
-    union = width * height + other_width * other_height - shared
-    overlap: Array = shared / union * shared_height / (height + other_height - shared_height)
+    # x and y are the first axis of each array below, and the pairs are the other two.
+    first = np.ascontiguousarray(predicted.T, np.float32)[:, :, None]
+    second = np.ascontiguousarray(detected.T, np.float32)[:, None]
+    growth = 2 * np.ascontiguousarray(buffers.T, np.float32)[:, :, None] * first[2:]
+    sides, other_sides = first[2:] + growth, second[2:] + growth
+    both = sides + other_sides
+    shared = np.maximum(both / 2 - np.abs(first[:2] - second[:2]), 0)
+    shared = np.minimum(shared, np.minimum(sides, other_sides))
+    area = shared[0] * shared[1]
+    union = sides[0] * sides[1] + other_sides[0] * other_sides[1] - area
+    overlap: Array = area / union * shared[1] / (both[1] - shared[1])
     return overlap
 
 
@@ -54,7 +52,8 @@ def camera_shift(predicted: Array, detected: Array) -> Array | None:
         return None
     predicted, detected = predicted[rows], detected[columns]
     errors = detected[:, :2] - predicted[:, :2]
-    offset: Array = np.median(errors, axis=0)
+    ranked = np.sort(errors, axis=0)  # np.median is far slower on so few.
+    offset: Array = (ranked[len(rows) // 2] + ranked[(len(rows) - 1) // 2]) / 2
 
     def fit(errors: Array) -> float:
         return float(np.maximum(1 - np.abs(errors) / predicted[:, 2:], 0).prod(axis=1).sum())

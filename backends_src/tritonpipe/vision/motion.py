@@ -17,7 +17,8 @@ _PAN_SECONDS = 0.5
 
 
 def xyxy_to_cxcywh(boxes: Array) -> Array:
-    return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+    low, high = boxes[:, :2], boxes[:, 2:]
+    return np.concatenate([(low + high) / 2, high - low], axis=1)
 
 
 class BoxFilter:
@@ -54,7 +55,7 @@ class BoxFilter:
         """Move on in time. The `lost` boxes keep their size, or they would shrink to nothing."""
         position, velocity, variance, covariance, speed_variance = self._state
         velocity[lost, 2:] = 0
-        smallest = position[:, 2:] / 2
+        smallest = position[:, 2:] / 2  # A fast shrinking box must not turn inside out.
         position += velocity * seconds
         np.maximum(position[:, 2:], smallest, out=position[:, 2:])
         noise = _ACCELERATION**2 * seconds

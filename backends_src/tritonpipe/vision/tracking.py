@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +27,7 @@ _WEAK_DOUBT = 3.0
 """The error of a box grows as its score falls: by this many times the usual, at a score of 0."""
 
 # The least overlap of a track with its detection, and what is taken off it to rank the pairs.
-_STRONG_OVERLAP, _RELABELLED_OVERLAP, _WEAK_OVERLAP = 0.25, 0.35, 0.5
+_STRONG_OVERLAP, _RELABELLED_OVERLAP, _WEAK_OVERLAP = 0.25, 0.35, 0.55
 _SCORE_CHANGE_COST, _LOST_COST, _UNCONFIRMED_COST, _RELABEL_COST = 0.3, 0.1, 0.1, 0.2
 _MAX_BUFFER = 0.3
 """Boxes are compared with a margin of the prediction's uncertainty, up to this share of a side."""
@@ -73,6 +74,14 @@ class _Candidates:
     scores: Array
     labels: Array
     people: Array
+
+    @classmethod
+    def of(cls, items: list[Detection]) -> Self:
+        boxes = np.array([item.box for item in items], float).reshape(-1, 4)
+        scores = np.array([item.score for item in items], float)
+        labels = np.array([item.label for item in items], str)
+        people = np.array([item.label.lower() in _PEOPLE for item in items], bool)
+        return cls(items, boxes, xyxy_to_cxcywh(boxes), scores, labels, people)
 
 
 class Tracker:
@@ -166,11 +175,11 @@ class Tracker:
             if score > _STRONG_FLOOR
         }
         for item in frame.items:
-            best[item.label] = max(best.get(item.label, 0), min(item.score, 1))
+            if item.score > best.get(item.label, 0):
+                best[item.label] = min(item.score, 1)
         self._best_scores = best
-        least = _STRONG_SHARE * np.array([best[item.label] for item in frame.items])
-        strong: Array = frame.scores >= np.maximum(least, _STRONG_FLOOR)
-        return strong
+        least = {label: max(_STRONG_SHARE * score, _STRONG_FLOOR) for label, score in best.items()}
+        return np.array([item.score >= least[item.label] for item in frame.items], bool)
 
     def _match(self, frame: _Candidates, strong: Array, elapsed: float) -> dict[int, _Track]:
         """The track of each detection that has one. Strong detections choose first (ByteTrack)."""
@@ -199,11 +208,12 @@ class Tracker:
         rows, columns = assign(gains * ((overlap > _STRONG_OVERLAP) & strong))
         waiting = missed <= _WEAK_SECONDS
         waiting[rows] = False
-        more = assign(gains * ((overlap > _WEAK_OVERLAP) & ~strong & waiting[:, None]))
-        rows, columns = np.concatenate([rows, more[0]]), np.concatenate([columns, more[1]])
+        if waiting.any():
+            more = assign(gains * ((overlap > _WEAK_OVERLAP) & ~strong & waiting[:, None]))
+            rows, columns = np.concatenate([rows, more[0]]), np.concatenate([columns, more[1]])
         doubt = 1 + _WEAK_DOUBT * np.maximum(1 - frame.scores[columns], 0)
         self._filter.correct(rows, frame.cxcywh[columns], doubt)
-        return {column: tracks[row] for row, column in np.column_stack([rows, columns]).tolist()}
+        return dict(zip(columns.tolist(), [tracks[row] for row in rows.tolist()], strict=True))
 
     def _start(self, frame: _Candidates, strong: Array, matched: list[int]) -> dict[int, _Track]:
         """New tracks, for the unmatched detections that are not a second box on some object."""
@@ -231,13 +241,18 @@ class Tracker:
 
 def _usable(detections: Detections, min_score: float) -> _Candidates:
     """Leaves out low scores, duplicates, and boxes that are empty, inside out or not finite."""
-    items = [item for item in detections.detections if min_score <= item.score < math.inf]
-    boxes = np.array([item.box for item in items], float).reshape(len(items), 4)
-    scores = np.array([item.score for item in items], float)
-    people = np.array([item.label.lower() in _PEOPLE for item in items], bool)
-    boxes[~(np.abs(boxes) < _MAX_COORDINATE).all(axis=1)] = 0
-    rows = np.flatnonzero((boxes[:, 2:] - boxes[:, :2] > _MIN_SIDE).all(axis=1))
-    rows = np.sort(rows[nms(boxes[rows], scores[rows], people[rows], _DUPLICATE_IOU, len(rows))])
-    items, boxes = [items[row] for row in rows.tolist()], boxes[rows]
-    labels = np.array([item.label for item in items], str)
-    return _Candidates(items, boxes, xyxy_to_cxcywh(boxes), scores[rows], labels, people[rows])
+    items = [
+        item
+        for item in detections.detections
+        if min_score <= item.score < math.inf and _is_sound(*item.box)
+    ]
+    found = _Candidates.of(items)
+    if len({item.label for item in items}) < 2:
+        return found
+    rows = nms(found.xyxy, found.scores, found.people, _DUPLICATE_IOU, len(items))
+    return found if len(rows) == len(items) else _Candidates.of([items[n] for n in sorted(rows)])
+
+
+def _is_sound(x1: float, y1: float, x2: float, y2: float) -> bool:
+    far = _MAX_COORDINATE
+    return -far < x1 < x2 - _MIN_SIDE < far and -far < y1 < y2 - _MIN_SIDE < far
