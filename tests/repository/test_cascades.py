@@ -1,8 +1,13 @@
 """What a spec's `crops` may say, and how it is wired."""
 
-import pytest
+import warnings
 
+import pytest
+import torch
+
+from tests.support import planted
 from tritonpipe.errors import ConfigError
+from tritonpipe.repository.cascades import check_crop_classes
 from tritonpipe.repository.render import blueprints
 
 OTHERS = """
@@ -53,3 +58,21 @@ def test_a_step_that_only_adds_an_output_is_no_obstacle(cascade):
 def test_the_shared_network_takes_the_detectors_requests_and_its_own_pipeline_no_more(cascade):
     sizes = {m.name: m.config.max_batch_size for m in blueprints(cascade("breed: kinds"))}
     assert (sizes["kinds_classifier"], sizes["kinds"]) == (64, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("classes", "message"),
+    [(80, 'unknown class "dgo"; did you mean "dog"'), (3, '"cat".*has no labels, so set labels')],
+)
+def test_class_names_are_cocos_only_for_a_yolox_with_80_classes(spec, tmp_path, classes, message):
+    def network(pixels):
+        return torch.nn.functional.pad(planted.yolox_network()(pixels), (0, classes - 3))
+
+    with warnings.catch_warnings(action="ignore"):
+        example = torch.zeros(1, 3, 416, 416)
+        planted.save_onnx(planted.Calling(network), example, tmp_path / "x.onnx", ["output"])
+    entry = "objects:\n  task: detection\n  model: x.onnx\n  crops:\n    breed:\n"
+    loaded = spec(entry + "      pipeline: kinds\n      classes: [cat, dgo]" + OTHERS)
+    with pytest.raises(ConfigError, match=f"pipelines.yaml:9: crops.breed.classes: .*{message}"):
+        check_crop_classes(loaded)

@@ -85,7 +85,7 @@ class Detection:
 
     def attribute_text(self, name: str) -> str:
         """An attribute for the cell of a table. It is empty if the detection has no such one."""
-        value = (self.attributes or {}).get(name, "")
+        value: Any = (self.attributes or {}).get(name, "")
         if best := self.attribute_labels().get(name):
             return f"{best.label} {best.score:.3f}"
         embedded = isinstance(value, Mapping) and "embedding" in value

@@ -8,7 +8,6 @@ and last stage, with the same code and settings.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,14 +20,13 @@ from tritonpipe.contract.settings import (
     ImageModel,
 )
 from tritonpipe.errors import ConfigError, InvalidInput, TritonpipeError
-from tritonpipe.models.detectors import describe_detector, label_names
+from tritonpipe.models.crop_classes import CropClasses
 from tritonpipe.models.sources import models_root
 from tritonpipe.repository.blueprint import Blueprint, EnsembleStep, stage
 from tritonpipe.repository.images import copy_image_labels
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import DetectionPipeline, ImagePipeline, Spec
 from tritonpipe.repository.user_files import portable
-from tritonpipe.vision.labels import LabelMap
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,8 @@ def cascade(
 ) -> Cascade:
     if not pipeline.crops:
         return Cascade()
-    routes, classifiers, files, networks = {}, {}, {}, []
+    routes, classifiers, networks = {}, {}, []
+    files: dict[str, bytes] = {}
     for entry, rule in pipeline.crops.items():
         target = targets[rule.pipeline]
         other = target.pipeline.model_copy(
@@ -114,20 +113,16 @@ def check_crop_classes(spec: Spec) -> None:
     for name, pipeline in spec.pipelines.items():
         if not isinstance(pipeline, DetectionPipeline):
             continue
-        wanted = [(entry, c) for entry, rule in pipeline.crops.items() for c in rule.classes]
-        if not wanted or not (labels := _labels(pipeline, spec.folder)):
+        wanted = {entry: rule.classes for entry, rule in pipeline.crops.items() if rule.classes}
+        if not wanted:
             continue
-        for entry, class_name in wanted:
+        try:
+            classes = CropClasses(pipeline, models_root(default=spec.folder), spec.folder)
+        except TritonpipeError:  # Loading the model will report it.
+            continue
+        for entry, names in wanted.items():
             try:
-                labels.find(class_name)
+                classes.ids(names)
             except InvalidInput as error:
                 place = spec.class_places.get((name, entry), spec.places[name])
                 raise ConfigError(f"{place}: crops.{entry}.classes: {error}") from None
-
-
-def _labels(pipeline: DetectionPipeline, folder: Path) -> LabelMap | None:
-    """None if the model can't be read. Loading it reports that, or downloads it."""
-    with suppress(TritonpipeError):
-        card = describe_detector(pipeline, models_root(default=folder))
-        return LabelMap(label_names(pipeline, card, folder))
-    return None

@@ -17,7 +17,6 @@ from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import (
     ImageClassificationPipeline,
     ImageEmbeddingPipeline,
-    ImagePipeline,
 )
 from tritonpipe.repository.steps import custom_steps
 from tritonpipe.repository.user_files import Copied, copy_labels, portable
@@ -90,7 +89,9 @@ def copy_image_labels(labels: str | None, folder: Path) -> Copied:
 
 
 def _network_intake(
-    pipeline: ImagePipeline, placement: StagePlacement, cascade_items: int
+    pipeline: ImageClassificationPipeline | ImageEmbeddingPipeline,
+    placement: StagePlacement,
+    cascade_items: int,
 ) -> tuple[list[t.Tensor], Scheduling]:
     """The network's inputs and scheduling. Cascades send it up to `cascade_items` rows at once."""
     scheduling = placement.network(pipeline)

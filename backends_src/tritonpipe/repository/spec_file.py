@@ -146,8 +146,8 @@ def _message(name: str, kind: type[Pipeline], problem: ErrorDetails) -> str:
     keys = [step for step in problem["loc"] if isinstance(step, str) and step != "[key]"]
     if problem["type"] == "extra_forbidden":
         inner = DeclaredTensor if keys[0] == "outputs" else CustomStep
-        owner = {1: kind, 2: inner}.get(len(keys), StepOutput)
-        owner = CropEntry if keys[0] == "crops" else owner
+        deepest = CropEntry if keys[0] == "crops" else StepOutput
+        owner = {1: kind, 2: inner}.get(len(keys), deepest)
         # Settings that most specs use win a tie.
         known = sorted(owner.model_fields, key=lambda key: key != "score_threshold")
         return unknown("key", keys[-1], known)

@@ -1,6 +1,7 @@
 """A picture and its detections in; the chosen ones out, as the input of a second network."""
 
 import json
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Detections
 from tritonpipe.contract.settings import CascadeCropSettings, CropRule
 from tritonpipe.errors import InvalidInput, blame
-from tritonpipe.models.detectors import describe_detector, label_names
+from tritonpipe.models.crop_classes import CropClasses
 from tritonpipe.models.image_models import describe_image_model
 from tritonpipe.stages.rows import read_detections, text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
@@ -21,10 +22,11 @@ from tritonpipe.tasks.detection import SOURCE_SIZE
 from tritonpipe.vision.center_crop import CenterCrop
 from tritonpipe.vision.crops import Choice, choose, window
 from tritonpipe.vision.framing import Picture, Size
-from tritonpipe.vision.labels import LabelMap
 
 # The pixels that are decoded, read and written in about half a second.
 _HEAVY_PIXELS = 50_000_000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,17 @@ class _Entry:
 class CascadeCrops(SimpleStage):
     def __init__(self, context: Context) -> None:
         settings = self._settings = CascadeCropSettings.from_parameters(context.parameters)
-        card = describe_detector(settings, context.models_root)
-        labels = LabelMap(label_names(settings, card, context.folder))
+        classes = CropClasses(settings, context.models_root, context.folder)
+        named = (name for rule in settings.crops.values() for name in rule.classes)
+        if classes.assumes_coco and not all(map(str.isdigit, named)):
+            log.warning(
+                "warning: the detector has 80 classes and no labels, so the classes of `crops` are "
+                "taken as COCO's; set `labels: coco80` to say so"
+            )
         self._entries = []
         for name, rule in settings.crops.items():
             with blame(f"crops.{name}"):
-                ids = frozenset(found for wanted in rule.classes for found in labels.find(wanted))
+                ids = classes.ids(rule.classes)
                 crop = describe_image_model(rule.network, context.models_root).crop
             self._entries.append(_Entry(name, rule, ids, crop))
         cv2.setNumThreads(1)

@@ -61,6 +61,6 @@ def _server_framing(client: InferenceClient, model: str) -> Framing | None:
         reply = client.infer(f"{model}_preprocess", one_pixel, outputs=[t.FRAMING.name])
     except Unavailable:
         raise
-    except TritonpipeError:  # A repository that release 0.1 rendered, or that was edited.
+    except TritonpipeError:  # A cascade, or a repository that was edited or is of release 0.1.
         return None
     return Framing.from_fields(json.loads(reply[t.FRAMING.name][0, 0]))
