@@ -145,3 +145,9 @@ def test_a_mistake_gets_a_message_and_a_status(server, arguments, status, messag
     done = tritonpipe(*arguments, "--url", server.url)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
+
+
+def test_eval_of_a_detector_asks_for_annotations(server, tmp_path):
+    (tmp_path / "cat.jpg").write_bytes(CAT.read_bytes())
+    done = tritonpipe("eval", "--images", tmp_path, "--model=objects", "--url", server.url)
+    assert (done.returncode, "give --annotations" in done.stderr) == (2, True)

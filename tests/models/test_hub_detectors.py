@@ -6,10 +6,11 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from tests.support.in_process import Pipeline, load_stages
+from tests.support.in_process import Pipeline
 from tests.support.kserve import assert_detections, torch_rows
 from tests.support.pictures import COFFEE, encoded
-from tritonpipe.errors import ModelError
+from tritonpipe.contract.settings import DetectorModel
+from tritonpipe.models.detectors import describe_detector
 from tritonpipe.selfcheck.specimens.weights import calibrate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -156,9 +157,10 @@ def test_a_hub_detector_gives_transformers_detections(tmp_path, model_type, proc
 
 
 @pytest.mark.parametrize("keys", [{"do_resize": False}, {"resample": 3}])
-def test_a_processor_that_resizes_otherwise_is_refused_unless_the_spec_says_how(tmp_path, keys):
+def test_a_processor_that_resizes_otherwise_gets_a_warning(tmp_path, keys, caplog):
     hf.RTDetrConfig().save_pretrained(tmp_path / "model")
     hf.RTDetrImageProcessor(**keys).save_pretrained(tmp_path / "model")
-    with pytest.raises(ModelError, match=f"its image processor has {next(iter(keys))}: "):
-        load_stages(tmp_path, ["preprocess"], model="model")
-    load_stages(tmp_path, ["preprocess"], model="model", resize="stretch")
+    describe_detector(DetectorModel(model="model", resize="stretch"), tmp_path)
+    assert not caplog.text
+    describe_detector(DetectorModel(model="model"), tmp_path)
+    assert f"its image processor has {next(iter(keys))}: " in caplog.text

@@ -12,7 +12,13 @@ from tritonpipe.errors import InvalidInput, TritonpipeError, blame
 from tritonpipe.evaluation import accuracy, coco, image_accuracy, neighbours
 from tritonpipe.files.class_folders import LabelledPicture, read_class_folder
 from tritonpipe.files.texts import Columns, read_table
-from tritonpipe.tasks.task import CLASSIFIER, DETECTOR, IMAGE_CLASSIFIER, IMAGE_EMBEDDER
+from tritonpipe.tasks.task import (
+    CLASSIFIER,
+    DETECTOR,
+    IMAGE_CLASSIFIER,
+    IMAGE_EMBEDDER,
+    tensor_names,
+)
 
 Result = TypeVar("Result")
 FolderScores = image_accuracy.TopScores | neighbours.NeighbourScores
@@ -62,10 +68,8 @@ def command(
     elif images and not file:
         pictures = read_class_folder(images)
         listed = len(pictures)
-        with connect(IMAGE_CLASSIFIER, url, spec, model, api_key, [IMAGE_EMBEDDER]) as (
-            client,
-            name,
-        ):
+        others = [IMAGE_EMBEDDER, DETECTOR]
+        with connect(IMAGE_CLASSIFIER, url, spec, model, api_key, others) as (client, name):
             scores = _score_folder(client, name, pictures, failed)
     else:
         raise BadParameter("give --annotations and --images, or --images alone, or --file")
@@ -90,7 +94,10 @@ def _score_folder(
     client: Client, model: str, pictures: Sequence[LabelledPicture], failed: list[str]
 ) -> FolderScores:
     paths = [picture.path for picture in pictures]
-    if IMAGE_EMBEDDER.fits(client.metadata(model)):
+    metadata = client.metadata(model)
+    if DETECTOR.fits(metadata) and not IMAGE_CLASSIFIER.offered_by(*tensor_names(metadata)):
+        raise BadParameter(f"{model} is a detector, so give --annotations with --images")
+    if IMAGE_EMBEDDER.fits(metadata):
         classes = [picture.class_name for picture in pictures]
         neighbours.check_classes(classes)
         embeddings = client.embed_image_many(paths, model=model)

@@ -51,7 +51,7 @@ def _require_masks(card: DetectorCard, wanted: bool) -> None:
         raise ModelError("it is a segmentation export; use task: instance-segmentation")
     if wanted and not card.prototypes:
         raise ModelError(
-            "it gives no mask prototypes, as a YOLO segmentation export does; use task: detection"
+            "it gives no mask prototypes, so it is no YOLO segmentation export; use task: detection"
         )
 
 

@@ -258,7 +258,7 @@ def _framing(choice: HeadChoice, signature: Signature, settings: DetectorModel) 
         return default if default.resize == "shortest-side" else replace(default, size=size)
     if settings.resize == "shortest-side":
         raise ModelError(f"it takes {size} pictures only; resize by stretch or letterbox")
-    if settings.input_size and (settings.input_size * 2)[:2] != size:
+    if settings.input_size and Size.of(settings.input_size) != size:
         raise ModelError(f"it takes {size} pictures only; leave input_size out")
     resize = "stretch" if default.resize == "shortest-side" else default.resize
     return replace(default, resize=resize, size=size)

@@ -18,7 +18,7 @@ _USUAL_SIZE = Size(224, 224)
 
 
 def describe(source: ModelSource, settings: ImageModel) -> ImageCard:
-    given = Size(*(settings.input_size * 2)[:2]) if settings.input_size else None
+    given = Size.of(settings.input_size) if settings.input_size else None
     signature = probe_signature(source, [given or _USUAL_SIZE], given=bool(given))
     size, export = signature.trials[0].size, signature.export
     if given and given != size:

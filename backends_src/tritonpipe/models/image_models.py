@@ -57,7 +57,7 @@ def _describe_folder(source: ModelSource) -> ImageCard:
 
 def _crop(settings: ImageModel, own: CenterCrop) -> CenterCrop:
     own = replace(own, resample=settings.resample or own.resample)
-    size = Size(*(settings.input_size * 2)[:2]) if settings.input_size else own.size
+    size = Size.of(settings.input_size) if settings.input_size else own.size
     fits: dict[str | None, Fit] = {"stretch": "stretch", "center-crop": "short-side"}
     fit = fits.get(settings.resize, own.fit)
     if (size, fit, settings.crop_pct) == (own.size, own.fit, None) and settings.resize != "stretch":

@@ -1,6 +1,7 @@
 """Reads a detector's family, resizing, scaling and labels from its transformers folder."""
 
 import json
+import logging
 import re
 from dataclasses import replace
 from typing import Any
@@ -42,6 +43,8 @@ IGNORE_PIXEL_MASK = ("yolos", "rt_detr", "rt_detr_v2", "d_fine", "deimv2")
 """The model types that can't tell padding from picture, so their boxes are of the whole canvas."""
 _BILINEAR = 2
 
+log = logging.getLogger(__name__)
+
 
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     config = read_json(source.path / "config.json")
@@ -51,7 +54,7 @@ def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     family = _family(config, settings)
     defaults = _processor_family(processor) or family
     if settings.resize is None:
-        _require_bilinear_resize(processor)
+        _warn_unless_bilinear(processor)
     return DetectorCard(
         source,
         family,
@@ -87,12 +90,14 @@ def _processor_family(processor: dict[str, Any]) -> Family | None:
     return _FAMILIES[model_type] if model_type else None
 
 
-def _require_bilinear_resize(processor: dict[str, Any]) -> None:
+def _warn_unless_bilinear(processor: dict[str, Any]) -> None:
     for key, usual in (("do_resize", True), ("resample", _BILINEAR)):
         if processor.get(key) not in (None, usual):
-            raise ModelError(
-                f"its image processor has {key}: {json.dumps(processor[key])}, but a detector's "
-                "pictures are always resized, bilinearly; to accept that, set resize and input_size"
+            log.warning(
+                "its image processor has %s: %s, but a detector's pictures are always resized, "
+                "bilinearly, so its answers differ from transformers'; set resize to accept that",
+                key,
+                json.dumps(processor[key]),
             )
 
 

@@ -25,7 +25,7 @@ from tritonpipe.vision.framing import Size
 # Far beyond any picture, but finite after exp.
 _LARGEST_LOG_SIZE = 20
 # A box may reach beyond the picture, but not by this many pictures.
-LARGEST_FRACTION = 8
+FARTHEST_BOX_EDGE = 8
 
 
 def detr(context: HeadContext, logits: Tensor, boxes_cxcywh: Tensor) -> Candidates:
@@ -189,7 +189,7 @@ def check_tf_ssd(layers: dict[str, Tensor]) -> None:
     unpadded = (count, scores.where(real, 0), classes.where(real, 0), boxes)
     require_finite(dict(zip(layers, unpadded, strict=True)))
     # Boxes in pixels would be clipped to nothing, which passes for "nothing here".
-    if boxes.numel() and (peak := float(boxes.max())) > LARGEST_FRACTION:
+    if boxes.numel() and (peak := float(boxes.max())) > FARTHEST_BOX_EDGE:
         raise ModelError(
             f"its boxes reach {peak:.0f}, so they are in pixels, but head tf-ssd reads fractions "
             "of the picture; use head: raw with a parser"

@@ -119,7 +119,7 @@ def _in_pixels(context: HeadContext, found: Candidates) -> Tensor:
     boxes, scaled = found.boxes_xyxy, context.to_pixels(found.boxes_xyxy)
     if found.dense:
         return scaled
-    return scaled.where(boxes.amax((1, 2), keepdim=True) <= heads.LARGEST_FRACTION, boxes)
+    return scaled.where(boxes.amax((1, 2), keepdim=True) <= heads.FARTHEST_BOX_EDGE, boxes)
 
 
 def _picture_layers(table: Array, placement: Placement, logits: bool) -> Layers:

@@ -1,6 +1,6 @@
 """How a picture is resized to a network's input, and how boxes are mapped back to the picture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
@@ -14,6 +14,11 @@ from tritonpipe.contract.tensors import Array
 class Size(NamedTuple):
     height: int
     width: int
+
+    @classmethod
+    def of(cls, sides: Sequence[int]) -> Self:
+        """From a setting that gives a height and a width, or one side of a square."""
+        return cls(sides[0], sides[-1])
 
     @property
     def area(self) -> int:
