@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import nullcontext
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,12 +14,15 @@ from tests.support.cameras import camera
 from tests.support.videos import RATE, decoded, make, times_in
 from tritonpipe import Client, Detection, Detections, InvalidInput
 from tritonpipe.cli import main
-from tritonpipe.video.job import VideoJob
+from tritonpipe.video.detector import FrameDetector
+from tritonpipe.video.job import VideoFrame, VideoJob
 from tritonpipe.video.locations import locate
 from tritonpipe.video.outputs import check_outputs, jobs_for
 from tritonpipe.video.overlay import LINE_COLOUR, ZONE_COLOUR
 from tritonpipe.video.parallel import run_all
+from tritonpipe.video.tracks import SourceTracks
 from tritonpipe.vision.drawing import colour
+from tritonpipe.vision.framing import Size
 
 DOOR, HALL = (160, 240, 160, 0), (199, 100, 320, 100, 320, 240, 199, 240)
 RIGHTWARDS = range(20, 260, 4)
@@ -247,3 +251,35 @@ def test_no_output_replaces_a_recording_or_another_output(source, tmp_path):
 )
 def test_a_sources_name_has_no_password(given, name):
     assert (locate(given).name, locate(given).address) == (name, given)
+
+
+@pytest.mark.parametrize(("connection", "visits"), [(0, 1), (1, 2)], ids=["dropped", "reconnected"])
+def test_a_track_outlives_dropped_frames_but_not_a_long_reconnect(connection, visits):
+    source = SimpleNamespace(rate=RATE, size=Size(240, 320))
+    tracks = SourceTracks(VideoJob("live", zones={"hall": HALL}), {}, source)
+    parked = (Detection("car", 2, 0.9, (240, 120, 280, 200)),)
+    for time, number in (0, 0), (0.1, 0), (5, connection), (5.1, connection):
+        frame = VideoFrame(320, 240, parked, round(time * RATE), time, True, pixels=None)
+        arrival = SimpleNamespace(connection=number, frame=SimpleNamespace(duration=0.1))
+        frame = tracks.update(frame, arrival)
+    assert frame.dwell["hall"]["car"].visits == visits
+
+
+def test_frames_go_whole_once_an_edit_has_given_the_pipeline_crops():
+    class Server:
+        has_crops, sizes = False, ()
+
+        def infer(self, model, inputs, parameters=None, *, outputs):
+            if model == "objects_preprocess" and not self.has_crops:
+                framing = {"resize": "stretch", "size": [24, 32], "antialias": False}
+                return {outputs[0]: np.array([[json.dumps(framing)]])}
+            if self.has_crops and (not parameters or parameters["source_size"]):
+                raise InvalidInput("no framing, and no shrunken pixels")
+            self.sizes += (inputs["PIXELS"].shape[1:3],)
+            return {"DETECTIONS": np.array([['{"width": 320, "height": 240, "detections": []}']])}
+
+    detect = FrameDetector(server := Server(), "objects", {}, Size(240, 320))
+    for has_crops in False, True, True:
+        server.has_crops = has_crops
+        detect(np.zeros((240, 320, 3), np.uint8))
+    assert server.sizes == ((24, 32), (240, 320), (240, 320))

@@ -68,6 +68,8 @@ PATHS = {
     "cuts the corner outside": ([(200, 380), (400, 470)], (0, 0)),
     "cuts the corner inside": ([(200, 300), (400, 470)], (1, 0)),
     "circles one end": ((along(200, 400) + along(400, 200, y=450)) * 2, (2, 0)),
+    "crosses at a shallow angle": ([(290 + n / 10, 150 + n) for n in range(200)], (1, 0)),
+    "walks along it, swaying": ([(290 + n % 2 * 20, 150 + n) for n in range(200)], (0, 0)),
     "slides off the end": ([(200, 200), (302, 200), (298, 300), (298, 450), (400, 450)], (0, 0)),
 }
 
@@ -76,6 +78,18 @@ PATHS = {
 def test_crossings_of_someone_who(name):
     path, expected = PATHS[name]
     assert in_and_out(walked(path)) == expected
+
+
+def test_legs_that_are_hidden_for_a_moment_cross_nothing():
+    counter = ObjectCounter({"l": Line.of((0, 200, 640, 200))}, {}, SIZE)
+    for number, bottom in enumerate(([210] * 9 + [165] * 2) * 5):
+        found = Detection("person", 0, 0.9, (280, 120, 320, bottom), track_id=1)
+        counter.update(Detections(SIZE.width, SIZE.height, (found,)), number / 10, 0.1)
+    assert in_and_out(counter) == (0, 0)
+
+
+def test_a_box_cut_off_by_the_picture_crosses_a_line_that_ends_at_the_last_row():
+    assert in_and_out(walked(along(200, 400, y=480), line=(300, 479, 300, 0))) == (1, 0)
 
 
 def test_a_step_over_a_gap_is_no_crossing():

@@ -59,7 +59,7 @@ def test_a_low_score_continues_a_track_but_starts_none():
         assert ids(tracker, thing(step, score=tracker.min_score), thing(500, score=0.3)) == [1]
 
 
-@pytest.mark.parametrize(("real", "false"), [(0.45, 0.25), (0.9, 0.5), (0.999, 0.65)])
+@pytest.mark.parametrize(("real", "false"), [(0.45, 0.25), (0.9, 0.5), (0.999, 0.59)])
 def test_the_score_that_starts_a_track_follows_the_detector(real, false):
     tracker = Tracker()
     for _ in range(5):
@@ -237,3 +237,14 @@ def test_hota_and_speed_on_mot17_beat_bot_sort(data):
     ours, peer = json.loads(done.stdout).values()
     assert ours["HOTA"] >= max(57.1, peer["HOTA"])
     assert ours["CPU ms a frame"] <= peer["CPU ms a frame"]
+
+
+def test_a_distant_object_is_tracked_beside_a_near_one():
+    assert ids(Tracker(), thing(0, score=0.99), thing(500, score=0.6)) == [1, 2]
+
+
+def test_two_of_one_label_stay_two_whatever_else_is_in_view():
+    tracker = Tracker()
+    for gap in range(100, 0, -4):
+        found = ids(tracker, thing(0), thing(gap, score=0.88), thing(900, label="truck"))
+    assert found == [1, 2, 3]

@@ -9,7 +9,7 @@ import numpy as np
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Detections
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import TritonpipeError, Unavailable
+from tritonpipe.errors import InvalidInput, TritonpipeError, Unavailable
 from tritonpipe.tasks.detection import SOURCE_SIZE, pixels_model
 from tritonpipe.tasks.task import DETECTOR, PipelineKind
 from tritonpipe.vision.decode import shrink
@@ -40,15 +40,26 @@ class FrameDetector:
         model = model or client.pipeline(DETECTOR)
         self._client, self._model, self.size = client, model, size
         self._framing = _server_framing(client, model)
-        self._parameters = {**options, SOURCE_SIZE: str(size) if self._framing else None}
+        self._options = options
 
     def __call__(self, pixels: Array) -> Detections:
-        if self._framing:
-            pixels = shrink(pixels, self._framing).pixels
+        framing = self._framing
+        try:
+            return self._detect(pixels, framing)
+        except InvalidInput:
+            # An edit may have given the pipeline `crops`, which need whole frames.
+            if framing is None or _server_framing(self._client, self._model):
+                raise
+        self._framing = None
+        return self._detect(pixels, None)
+
+    def _detect(self, pixels: Array, framing: Framing | None) -> Detections:
+        if framing:
+            pixels = shrink(pixels, framing).pixels
         reply = self._client.infer(
             pixels_model(self._model),
             {t.PIXELS.name: pixels[None]},
-            self._parameters,
+            {**self._options, SOURCE_SIZE: str(self.size) if framing else None},
             outputs=[t.DETECTIONS.name],
         )
         return Detections.from_json(reply[t.DETECTIONS.name][0, 0])

@@ -23,8 +23,8 @@ class SourceTracks:
     def __init__(self, job: VideoJob, options: Mapping[str, Any], source: VideoSource) -> None:
         """The `score_threshold` of `options` is the score that starts a track."""
         fps, threshold = float(source.rate), options.get("score_threshold")
-        max_age = max(Tracker().max_age, _MIN_AGE_IN_INFERENCES * job.every / fps)
-        self._tracker = Tracker(fps, max_age=max_age, start_score=threshold)
+        self._max_age = max(Tracker().max_age, _MIN_AGE_IN_INFERENCES * job.every / fps)
+        self._tracker = Tracker(fps, max_age=self._max_age, start_score=threshold)
         self.options = {
             **options,
             "score_threshold": self._tracker.min_score,
@@ -34,6 +34,7 @@ class SourceTracks:
         self.counter = ObjectCounter(*job.regions(), source.size)
         self._size, self._connection = source.size, 0
         self._inferred_at: float | None = None
+        self._inferred_connection = 0
         self._tracked: tuple[Detection, ...] = ()
 
     def update(self, frame: VideoFrame, arrival: Arrival) -> VideoFrame:
@@ -41,10 +42,13 @@ class SourceTracks:
         counter, size = self.counter, Size(frame.height, frame.width)
         if frame.inferred:
             elapsed = None if self._inferred_at is None else frame.time - self._inferred_at
+            # Frames that a slow server made us drop are no sign that an object has gone.
+            wait = (elapsed or 0) if arrival.connection == self._inferred_connection else 0
+            self._tracker.max_age = max(self._max_age, _MIN_AGE_IN_INFERENCES * wait)
             if size != self._size:  # Boxes of frames of two sizes can't be compared.
                 elapsed, self._size = math.inf, size
             self._tracked = self._tracker.update(frame, elapsed).detections
-            self._inferred_at = frame.time
+            self._inferred_at, self._inferred_connection = frame.time, arrival.connection
             counter.keep_only(self._tracker.alive)
         if arrival.connection != self._connection:
             self._connection = arrival.connection

@@ -13,6 +13,11 @@ _MARGIN = 0.1
 """An object this near to a line is on neither side, in sizes of its box (√area)."""
 _MIN_TRAVEL = 0.5
 """How far an object must move across a line to be counted, in sizes of its box."""
+_MIN_SLANTED_TRAVEL = 1.0
+"""Or how far it must move in any direction, for a path at a shallow angle to the line."""
+_JUMP, _JUMP_SECONDS = 0.2, 0.5
+"""A lower edge that jumps by this share of the box's height, as when legs are hidden, is believed
+only after this time."""
 _LEAVE_SECONDS = 1.0
 """An object that is back in a zone within this time is still on the same visit."""
 _TRAIL_POINTS = 50
@@ -43,25 +48,34 @@ class _LineState:
         self._on_right: bool | None = None
         self._farthest = 0.0
         """How far from the line the object has been since it came to this side."""
+        self._last_on_side = line.start
         self._between_ends = False
         """Whether its latest step over the endless line passed between the line's ends."""
 
-    def move(self, place: Point, margin: float, min_travel: float) -> str | None:
-        """`in` or `out`, if this step completes a crossing."""
+    def move(self, place: Point, box_size: float, *, cut_off: bool) -> str | None:
+        """`in` or `out`, if this step completes a crossing.
+
+        A box that is `cut_off` by the picture's lower edge ends just past the last row of pixels,
+        and can get no farther from a line.
+        """
         line, last = self._line, self._last
         if not (offset := line.offset(place)):
             return None
         self._last = place
         if last and line.separates(last, place):
-            step = Line(last, place)
-            self._between_ends = step.offset(line.start) * step.offset(line.end) <= 0
+            start, end = map(Line(last, place).offset, (line.start, line.end))
+            self._between_ends = start * end <= 0 or (cut_off and min(abs(start), abs(end)) <= 1)
 
-        if abs(offset) < margin:
+        if abs(offset) < _MARGIN * box_size and not cut_off:
             return None
         if self._on_right in (None, offset > 0):
             self._on_right, self._farthest = offset > 0, max(self._farthest, abs(offset))
-        elif self._farthest + abs(offset) >= min_travel:
-            self._on_right, self._farthest = offset > 0, abs(offset)
+            self._last_on_side = place
+        elif (
+            self._farthest + abs(offset) >= _MIN_TRAVEL * box_size
+            or math.dist(self._last_on_side, place) >= _MIN_SLANTED_TRAVEL * box_size
+        ):
+            self._on_right, self._farthest, self._last_on_side = offset > 0, abs(offset), place
             if self._between_ends:
                 return "in" if self._on_right else "out"
         return None
@@ -83,6 +97,17 @@ class _Object:
     trail: deque[Point] = field(default_factory=lambda: deque(maxlen=_TRAIL_POINTS))
     lines: dict[str, _LineState] = field(default_factory=dict)
     visits: dict[str, _Visit] = field(default_factory=dict)
+    believed: tuple[float, float, float] = (0, 0, -math.inf)
+    """The top, the bottom and the time of its latest box whose lower edge did not jump."""
+
+    def believes(self, top: float, bottom: float, time: float) -> bool:
+        last_top, last_bottom, then = self.believed
+        # A box that grows out of the picture's upper edge is only coming into view.
+        jump = abs(bottom - last_bottom) - abs(top - last_top) if min(top, last_top) > 1 else 0
+        if jump > _JUMP * (last_bottom - last_top) and time - then < _JUMP_SECONDS:
+            return False
+        self.believed = top, bottom, time
+        return True
 
 
 class ObjectCounter:
@@ -110,7 +135,8 @@ class ObjectCounter:
             place = Point((x1 + x2) / 2 * x_scale, y2 * y_scale)
             item.label = found.label
             item.trail.append(place)
-            self._cross(item, place, math.sqrt(abs((x2 - x1) * x_scale * (y2 - y1) * y_scale)))
+            if item.believes(y1 * y_scale, place.y, time):
+                self._cross(item, place, math.sqrt(abs((x2 - x1) * x_scale * (y2 - y1) * y_scale)))
             self._visit(item, place, time, duration)
 
     def keep_only(self, track_ids: Set[int]) -> None:
@@ -150,11 +176,10 @@ class ObjectCounter:
         return [] if found.track_id is None else list(self._objects[found.track_id].trail)
 
     def _cross(self, item: _Object, place: Point, box_size: float) -> None:
-        # A box stops at the picture's lower edge, so there it can get no farther from a line.
-        margin = 0 if place.y >= self.size.height - 1 else _MARGIN * box_size
+        cut_off = place.y >= self.size.height - 1
         for name, line in self.lines.items():
             state = item.lines.setdefault(name, _LineState(line))
-            if direction := state.move(place, margin, _MIN_TRAVEL * box_size):
+            if direction := state.move(place, box_size, cut_off=cut_off):
                 self._crossings[name][direction][item.label] += 1
 
     def _visit(self, item: _Object, place: Point, time: float, duration: float) -> None:

@@ -12,13 +12,14 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import InvalidInput
 from tritonpipe.vision.association import assign, buffered_iou, camera_shift
 from tritonpipe.vision.motion import BoxFilter, xyxy_to_cxcywh
-from tritonpipe.vision.nms import iou, nms
+from tritonpipe.vision.nms import iou
 
 # Scores. A strong detection can start a track or find a lost one; a weak one only continues one.
 _MIN_SCORE = 0.1
 _STRONG_SHARE = 0.7
 """Detectors' scores differ in scale, so strong is this share of the label's best recent score."""
-_STRONG_FLOOR = 0.35
+_STRONG_FLOOR, _STRONG_CEILING = 0.35, 0.6
+"""The ceiling keeps one near object from hiding the distant ones of its label."""
 _BEST_SCORE_SECONDS = 60.0
 """The time constant with which a best score fades."""
 _WEAK_SECONDS = 0.2
@@ -178,7 +179,10 @@ class Tracker:
             if item.score > best.get(item.label, 0):
                 best[item.label] = min(item.score, 1)
         self._best_scores = best
-        least = {label: max(_STRONG_SHARE * score, _STRONG_FLOOR) for label, score in best.items()}
+        least = {
+            label: min(max(_STRONG_SHARE * score, _STRONG_FLOOR), _STRONG_CEILING)
+            for label, score in best.items()
+        }
         return np.array([item.score >= least[item.label] for item in frame.items], bool)
 
     def _match(self, frame: _Candidates, strong: Array, elapsed: float) -> dict[int, _Track]:
@@ -249,8 +253,11 @@ def _usable(detections: Detections, min_score: float) -> _Candidates:
     found = _Candidates.of(items)
     if len({item.label for item in items}) < 2:
         return found
-    rows = nms(found.xyxy, found.scores, found.people, _DUPLICATE_IOU, len(items))
-    return found if len(rows) == len(items) else _Candidates.of([items[n] for n in sorted(rows)])
+    ranks = np.argsort(np.argsort(-found.scores, kind="stable"))
+    rivals = (found.labels[:, None] != found.labels) & (found.people[:, None] == found.people)
+    better = rivals & (ranks < ranks[:, None])
+    beaten = (better & (iou(found.xyxy, found.xyxy) > _DUPLICATE_IOU)).any(axis=1)
+    return _Candidates.of([items[n] for n in np.flatnonzero(~beaten)]) if beaten.any() else found
 
 
 def _is_sound(x1: float, y1: float, x2: float, y2: float) -> bool:
