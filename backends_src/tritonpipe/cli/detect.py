@@ -1,16 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Exit, Option
+from typer import Context, Exit, Option
 
 from tritonpipe.cli import detection_flags as rule
 from tritonpipe.cli.connection import connect
-from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
-from tritonpipe.cli.results import json_fields, show_detections
-from tritonpipe.cli.terminal import complain, print_json, with_progress
+from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, Pictures, SpecFile, Url
+from tritonpipe.cli.results import report_pictures, show_detections
 from tritonpipe.client.client import each
 from tritonpipe.contract.results import Detections
-from tritonpipe.errors import TritonpipeError
 from tritonpipe.files.pictures import annotated_paths, find_pictures, save_annotated
 from tritonpipe.tasks.task import DETECTOR
 
@@ -19,7 +17,7 @@ _IN_FLIGHT = 8
 
 def command(
     context: Context,
-    paths: Annotated[list[Path], Argument(help="Pictures, or folders of them.", readable=False)],
+    paths: Pictures,
     out: Annotated[
         Path | None, Option(help="A folder for annotated copies; for one picture, a file will do.")
     ] = None,
@@ -40,7 +38,6 @@ def command(
     files = find_pictures(paths)
     copies = annotated_paths(files, out) if out else None
     options = rule.detect_options(context)
-    failed = False
     with connect(DETECTOR, url, spec, model, api_key) as (client, name):
 
         def detect(index: int) -> Detections:
@@ -49,17 +46,7 @@ def command(
                 save_annotated(files[index], found, copies[index])
             return found
 
-        results = with_progress(
-            each(detect, range(len(files)), _IN_FLIGHT), len(files), "Detecting"
-        )
-        for file, result in zip(files, results, strict=True):
-            if isinstance(result, TritonpipeError):
-                failed = True
-                complain(f"{file}: {result}")
-                if as_json:
-                    print_json({"file": str(file), "error": str(result)})
-            elif as_json:
-                print_json({"file": str(file), **json_fields(result)})
-            else:
-                show_detections(str(file), result)
-    raise Exit(int(failed))
+        results = each(detect, range(len(files)), _IN_FLIGHT)
+        reported = report_pictures(files, results, "Detecting", as_json, show_detections)
+        failed = sum(result is None for result in reported)
+    raise Exit(int(failed > 0))
