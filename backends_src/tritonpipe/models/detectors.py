@@ -10,9 +10,8 @@ from tritonpipe.models import exported, tflite_file, torchvision_zoo, transforme
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import RAW
 from tritonpipe.models.sources import Kind, ModelSource, locate
-from tritonpipe.textfile import read_text
 from tritonpipe.vision.framing import Framing, Size
-from tritonpipe.vision.label_file import BUILT_IN, parse_labels
+from tritonpipe.vision.label_file import load_labels
 
 _DESCRIBERS: dict[Kind, Callable[[ModelSource, DetectorModel], DetectorCard]] = {
     "transformers": transformers_folder.describe,
@@ -59,13 +58,7 @@ def label_names(
     settings: LabelledModel, card: DetectorCard, folder: Path
 ) -> tuple[str, ...] | None:
     """The user's labels, where a file's path is relative to `folder`, or else the model's own."""
-    if settings.labels is None:
-        return card.labels
-    if built_in := BUILT_IN.get(settings.labels.lower()):
-        return built_in
-    text = read_text(folder / settings.labels)
-    with blame(settings.labels):
-        return parse_labels(text)
+    return card.labels if settings.labels is None else load_labels(settings.labels, folder)
 
 
 def _framing(settings: DetectorModel, default: Framing) -> Framing:

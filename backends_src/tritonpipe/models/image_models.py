@@ -20,10 +20,9 @@ from tritonpipe.models.layouts import Output
 from tritonpipe.models.scaling import choose_scaling
 from tritonpipe.models.signature import Signature
 from tritonpipe.models.sources import ModelSource, locate, read_json
-from tritonpipe.textfile import read_text
 from tritonpipe.vision.center_crop import CenterCrop, Fit
 from tritonpipe.vision.framing import Size
-from tritonpipe.vision.label_file import BUILT_IN, parse_labels
+from tritonpipe.vision.label_file import load_labels
 
 log = logging.getLogger(__name__)
 
@@ -145,8 +144,4 @@ def class_names(settings: ImageLabelSettings, card: ImageCard, folder: Path) -> 
 def _given_labels(labels: str, folder: Path) -> tuple[str, ...]:
     if labels.lower() == IMAGENET_LABELS:
         return timm_folder.imagenet_labels()
-    if built_in := BUILT_IN.get(labels.lower()):
-        return built_in
-    text = read_text(folder / labels)
-    with blame(labels):
-        return parse_labels(text)
+    return load_labels(labels, folder)

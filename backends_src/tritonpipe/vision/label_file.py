@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from tritonpipe.contract.values import quoted
-from tritonpipe.errors import InvalidInput, gist
+from tritonpipe.errors import InvalidInput, blame, gist
+from tritonpipe.textfile import read_text
 from tritonpipe.vision.coco import COCO80, COCO91, UNUSED
 from tritonpipe.vision.label_table import table_labels
 
@@ -24,6 +26,15 @@ _COMMENT = re.compile(r"^(?:#|//) +\S.*", re.MULTILINE)
 _STRUCTURED = re.compile(r"""\A\s*(\{|\[\s*["'\]]|\[[^\]\n]*,|- |---\n)|^names\s*:""", re.MULTILINE)
 _ITEM = re.compile(r"\bitem\s*:?\s*\{(.*?)\}", re.DOTALL)
 _ITEM_FIELD = re.compile(r"""(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))""")
+
+
+def load_labels(setting: str, folder: Path) -> tuple[str, ...]:
+    """The built-in table of that name, or else the file at that path from `folder`."""
+    if built_in := BUILT_IN.get(setting.lower()):
+        return built_in
+    text = read_text(folder / setting)
+    with blame(setting):
+        return parse_labels(text)
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
