@@ -34,24 +34,24 @@ class SourceTracks:
         self.counter = ObjectCounter(*job.regions(), source.size)
         self._size, self._connection = source.size, 0
         self._inferred_at: float | None = None
-        self._inferred_connection = 0
         self._tracked: tuple[Detection, ...] = ()
 
     def update(self, frame: VideoFrame, arrival: Arrival) -> VideoFrame:
         """The frame with only its tracked detections, and with the counts."""
         counter, size = self.counter, Size(frame.height, frame.width)
+        # The first frame after a reconnect is always inferred.
+        reconnected, self._connection = arrival.connection != self._connection, arrival.connection
         if frame.inferred:
             elapsed = None if self._inferred_at is None else frame.time - self._inferred_at
             # Frames that a slow server made us drop are no sign that an object has gone.
-            wait = (elapsed or 0) if arrival.connection == self._inferred_connection else 0
+            wait = 0 if reconnected else elapsed or 0
             self._tracker.max_age = max(self._max_age, _MIN_AGE_IN_INFERENCES * wait)
             if size != self._size:  # Boxes of frames of two sizes can't be compared.
                 elapsed, self._size = math.inf, size
             self._tracked = self._tracker.update(frame, elapsed).detections
-            self._inferred_at, self._inferred_connection = frame.time, arrival.connection
+            self._inferred_at = frame.time
             counter.keep_only(self._tracker.alive)
-        if arrival.connection != self._connection:
-            self._connection = arrival.connection
+        if reconnected:
             counter.break_paths()
         frame = replace(frame, detections=self._tracked)
         counter.update(frame, frame.time, float(arrival.frame.duration))
