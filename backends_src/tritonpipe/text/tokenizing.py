@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenizers import BertWordPieceTokenizer, Encoding, Tokenizer, models
+from tokenizers import Encoding, Tokenizer, models
 
-from tritonpipe.errors import ModelError, gist
 from tritonpipe.text.excerpts import Excerpt, ExcerptReader
+from tritonpipe.text.tokenizer_files import load_tokenizer
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,7 @@ class TextTokenizer:
     """The tokenizer in a transformers folder, whose `tokenizer_config.json` holds `options`."""
 
     def __init__(self, folder: Path, options: Mapping[str, Any], max_tokens: int) -> None:
-        try:
-            self._tokenizer = _load(folder, options)
-        except Exception as error:  # tokenizers raises bare Exceptions.
-            raise ModelError(f"can't load the tokenizer in {folder}: {gist(error)}") from error
+        self._tokenizer = load_tokenizer(folder, options)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         # Special tokens are added in a step of their own, after the cut.
@@ -98,38 +95,3 @@ def _offsets_in_texts(encoding: Encoding, starts: Sequence[int]) -> list[tuple[i
         return offsets
     shifts = (0 if text is None else starts[text] for text in encoding.sequence_ids)
     return [(start + by, end + by) for (start, end), by in zip(offsets, shifts, strict=True)]
-
-
-def _load(folder: Path, options: Mapping[str, Any]) -> Any:
-    if (folder / "tokenizer.json").exists():
-        return Tokenizer.from_file(str(folder / "tokenizer.json"))
-    if _is_plain_wordpiece(folder, options):
-        wordpiece = BertWordPieceTokenizer(
-            str(folder / "vocab.txt"),
-            lowercase=options.get("do_lower_case", True),
-            strip_accents=options.get("strip_accents"),
-            handle_chinese_chars=options.get("tokenize_chinese_chars", True),
-        )
-        return Tokenizer.from_str(wordpiece.to_str())
-    # transformers can convert any other kind, at the price of seconds and memory for its imports.
-    from transformers import AutoTokenizer
-
-    converted: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    if converted.backend_tokenizer.get_vocab_size() <= len(converted.all_special_tokens):
-        raise FileNotFoundError("it has no tokenizer files")
-    return converted.backend_tokenizer
-
-
-def _is_plain_wordpiece(folder: Path, options: Mapping[str, Any]) -> bool:
-    kind = options.get("tokenizer_class") or options.get("model_type", "")
-    return (
-        kind.lower().removesuffix("fast").removesuffix("tokenizer") in ("bert", "distilbert")
-        and (folder / "vocab.txt").exists()
-        and not _has_added_tokens(folder, options)
-    )
-
-
-def _has_added_tokens(folder: Path, options: Mapping[str, Any]) -> bool:
-    listed = folder / "added_tokens.json"
-    beyond_berts_five = len(options.get("added_tokens_decoder", ())) > 5
-    return beyond_berts_five or (listed.exists() and listed.read_bytes().strip() != b"{}")

@@ -1,0 +1,52 @@
+"""Loads the tokenizer of a transformers folder, whichever files it comes as."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tokenizers import BertWordPieceTokenizer, Tokenizer
+
+from tritonpipe.errors import ModelError, gist
+
+
+def load_tokenizer(folder: Path, options: Mapping[str, Any]) -> Any:
+    """A `tokenizers.Tokenizer`. `options` are those of the folder's `tokenizer_config.json`."""
+    try:
+        return _read(folder, options)
+    except Exception as error:  # tokenizers raises bare Exceptions.
+        raise ModelError(f"can't load the tokenizer in {folder}: {gist(error)}") from error
+
+
+def _read(folder: Path, options: Mapping[str, Any]) -> Any:
+    if (folder / "tokenizer.json").exists():
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if _is_plain_wordpiece(folder, options):
+        wordpiece = BertWordPieceTokenizer(
+            str(folder / "vocab.txt"),
+            lowercase=options.get("do_lower_case", True),
+            strip_accents=options.get("strip_accents"),
+            handle_chinese_chars=options.get("tokenize_chinese_chars", True),
+        )
+        return Tokenizer.from_str(wordpiece.to_str())
+    # transformers can convert any other kind, at the price of seconds and memory for its imports.
+    from transformers import AutoTokenizer
+
+    converted: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    if converted.backend_tokenizer.get_vocab_size() <= len(converted.all_special_tokens):
+        raise FileNotFoundError("it has no tokenizer files")
+    return converted.backend_tokenizer
+
+
+def _is_plain_wordpiece(folder: Path, options: Mapping[str, Any]) -> bool:
+    kind = options.get("tokenizer_class") or options.get("model_type", "")
+    return (
+        kind.lower().removesuffix("fast").removesuffix("tokenizer") in ("bert", "distilbert")
+        and (folder / "vocab.txt").exists()
+        and not _has_added_tokens(folder, options)
+    )
+
+
+def _has_added_tokens(folder: Path, options: Mapping[str, Any]) -> bool:
+    listed = folder / "added_tokens.json"
+    beyond_berts_five = len(options.get("added_tokens_decoder", ())) > 5
+    return beyond_berts_five or (listed.exists() and listed.read_bytes().strip() != b"{}")
