@@ -14,11 +14,16 @@ if TYPE_CHECKING:
     from tritonpipe.tasks.fill_mask import Filler, Fillers
     from tritonpipe.tasks.image_classification import ClassScore, ImageLabels
     from tritonpipe.tasks.image_embedding import Embedding
+    from tritonpipe.tasks.question_answering import Answer, Answers
+    from tritonpipe.tasks.rerank import RankedDocument, Relevance
+    from tritonpipe.tasks.text_embedding import TextEmbedding
     from tritonpipe.tasks.token_classification import Entities, Entity
     from tritonpipe.video.job import VideoFrame
     from tritonpipe.vision.tracking import Tracker
 
 __all__ = [
+    "Answer",
+    "Answers",
     "AsyncClient",
     "ClassScore",
     "Classification",
@@ -35,13 +40,18 @@ __all__ = [
     "LabelScore",
     "Mask",
     "PictureSize",
+    "RankedDocument",
+    "Relevance",
     "ServerError",
+    "TextEmbedding",
     "Tracker",
     "TritonpipeError",
     "Unavailable",
     "VideoFrame",
 ]
 _LAZY = {
+    "Answer": "tasks.question_answering",
+    "Answers": "tasks.question_answering",
     "AsyncClient": "client.async_client",
     "ClassScore": "tasks.image_classification",
     "Client": "client.client",
@@ -51,6 +61,9 @@ _LAZY = {
     "Filler": "tasks.fill_mask",
     "Fillers": "tasks.fill_mask",
     "ImageLabels": "tasks.image_classification",
+    "RankedDocument": "tasks.rerank",
+    "Relevance": "tasks.rerank",
+    "TextEmbedding": "tasks.text_embedding",
     "Tracker": "vision.tracking",
     "VideoFrame": "video.job",
 }

@@ -9,7 +9,8 @@ from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
 from tritonpipe.cli.results import json_fields, show_text_result
 from tritonpipe.cli.terminal import complain, print_json, with_progress
-from tritonpipe.client.client import ClassifyOptions, outcome
+from tritonpipe.client.client import outcome
+from tritonpipe.client.options import ClassifyOptions
 from tritonpipe.client.ordering import in_order
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError

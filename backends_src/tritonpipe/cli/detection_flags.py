@@ -4,7 +4,7 @@ from typing import Annotated, cast
 
 from typer import Context, Option
 
-from tritonpipe.client.client import DetectOptions
+from tritonpipe.client.options import DetectOptions
 
 ScoreThreshold = Annotated[float | None, Option(min=0, max=1, help="The lowest score.")]
 IouThreshold = Annotated[float | None, Option(min=0, max=1, help="1 turns NMS off.")]

@@ -10,7 +10,8 @@ from tritonpipe.cli.connection import connect
 from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, Url
 from tritonpipe.cli.terminal import complain, err, print_json, printable, say, with_progress
 from tritonpipe.cli.terminal import out as stdout
-from tritonpipe.client.client import Client, DetectOptions
+from tritonpipe.client.client import Client
+from tritonpipe.client.options import DetectOptions
 from tritonpipe.errors import InvalidInput, TritonpipeError, gist, needs_extra
 from tritonpipe.tasks.task import DETECTOR
 from tritonpipe.video.job import Coordinates, VideoJob

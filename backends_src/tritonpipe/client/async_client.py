@@ -2,16 +2,32 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, overload
+
+import numpy as np
 
 from tritonpipe.client.address import Address
-from tritonpipe.client.client import DEFAULT_URL, ClassifyOptions, Client, DetectOptions
-from tritonpipe.client.core import ITEMS_IN_FLIGHT, ONE_ITEM_METHODS, ClientCore, own_error
-from tritonpipe.client.inputs import Image, Text, check_several
+from tritonpipe.client.client import DEFAULT_URL, Client
+from tritonpipe.client.core import (
+    ITEMS_IN_FLIGHT,
+    ONE_ITEM_METHODS,
+    ClientCore,
+    RunPlan,
+    own_error,
+    succeeded,
+)
+from tritonpipe.client.inputs import Image, Text, check_several, is_several, pairs_to_rank
+from tritonpipe.client.options import (
+    AnswerOptions,
+    ClassifyOptions,
+    DetectOptions,
+    EmbedOptions,
+    LengthOptions,
+)
 from tritonpipe.client.ordering import AnyIterable, batches_async, in_order_async
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.client.waiting import OnEventLoop
@@ -21,13 +37,19 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import TritonpipeError
 from tritonpipe.tasks.image_classification import ImageLabels
 from tritonpipe.tasks.image_embedding import Embedding
+from tritonpipe.tasks.question_answering import Answers
+from tritonpipe.tasks.rerank import RankedDocument, ranked
 from tritonpipe.tasks.task import (
+    ANSWERER,
     CLASSIFIER,
     DETECTOR,
     IMAGE_CLASSIFIER,
     IMAGE_EMBEDDER,
+    RERANKER,
+    TEXT_EMBEDDER,
     PipelineKind,
 )
+from tritonpipe.tasks.text_embedding import TextEmbedding
 from tritonpipe.video.job import Coordinates, VideoFrame, VideoJob
 
 
@@ -70,17 +92,22 @@ class AsyncClient:
         **parameters: object,
     ) -> AsyncGenerator[Result | TritonpipeError, None]:
         check_several(items, ONE_ITEM_METHODS)
+        plan = partial(self._core.plan, model, items, batch_size, in_flight)
+        return self._follow(plan, items, parameters)
 
-        async def results() -> AsyncGenerator[Any, None]:
-            plan = await self._core.plan(model, items, batch_size, in_flight)
-            work = partial(self._core.batch, plan.kind, model=model, parameters=parameters)
-            batches = in_order_async(work, batches_async(items, plan.batch_size), plan.in_flight)
-            async with aclosing(batches):
-                async for batch in batches:
-                    for result in batch:
-                        yield result
-
-        return results()
+    async def _follow(
+        self,
+        make_plan: Callable[[], Awaitable[RunPlan]],
+        items: AnyIterable[Image | Text],
+        parameters: Mapping[str, object],
+    ) -> AsyncGenerator[Any, None]:
+        plan = await make_plan()
+        work = partial(self._core.batch, plan.kind, model=plan.model, parameters=parameters)
+        batches = in_order_async(work, batches_async(items, plan.batch_size), plan.in_flight)
+        async with aclosing(batches):
+            async for batch in batches:
+                for result in batch:
+                    yield result
 
     async def detect(
         self, image: Image, *, model: str | None = None, **options: Unpack[DetectOptions]
@@ -149,6 +176,63 @@ class AsyncClient:
             lambda text: own_error(self.classify(text, model=model, **options)), texts, in_flight
         )
 
+    @overload
+    async def embed(  # type: ignore[overload-overlap]
+        self, text: str, *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> TextEmbedding: ...
+
+    @overload
+    async def embed(
+        self, text: Iterable[str], *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> Array: ...
+
+    async def embed(
+        self, text: Iterable[str], *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> TextEmbedding | Array:
+        if not is_several(text):
+            embedding: TextEmbedding = await self._core.one(TEXT_EMBEDDER, text, model, options)
+            return embedding
+        results = await _all_results(self.embed_many(list(text), model=model, **options), "text")
+        return np.array([result.embedding for result in results], np.float32)
+
+    def embed_many(
+        self,
+        texts: AnyIterable[str],
+        *,
+        model: str | None = None,
+        batch_size: int | None = None,
+        in_flight: int | None = None,
+        **options: Unpack[EmbedOptions],
+    ) -> AsyncGenerator[TextEmbedding | TritonpipeError, None]:
+        check_several(texts, "embed")
+        plan = partial(self._core.plan, model, texts, batch_size, in_flight, TEXT_EMBEDDER)
+        return self._follow(plan, texts, options)
+
+    async def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        model: str | None = None,
+        top_n: int | None = None,
+        **options: Unpack[LengthOptions],
+    ) -> list[RankedDocument]:
+        pairs = pairs_to_rank(query, documents, top_n)
+        plan = partial(self._core.plan, model, pairs, kind=RERANKER)
+        relevances = await _all_results(self._follow(plan, pairs, options), "document")
+        return ranked([document for _, document in pairs], relevances)[:top_n]
+
+    async def answer(
+        self,
+        question: str,
+        context: str,
+        *,
+        model: str | None = None,
+        **options: Unpack[AnswerOptions],
+    ) -> Answers:
+        answers: Answers = await self._core.one(ANSWERER, (question, context), model, options)
+        return answers
+
     async def classify_image(
         self, image: Image, *, model: str | None = None, top_labels: int | None = None
     ) -> ImageLabels:
@@ -210,6 +294,15 @@ class AsyncClient:
 
     async def statistics(self) -> list[Json]:
         return await self._core.transport.statistics()
+
+
+async def _all_results(outcomes: AsyncGenerator[Any, None], noun: str) -> list[Any]:
+    """The first error is raised, and the requests that are still on their way are cancelled."""
+    results: list[Any] = []
+    async with aclosing(outcomes):
+        async for outcome in outcomes:
+            results.append(succeeded(outcome, f"{noun} {len(results)}"))
+    return results
 
 
 def _transport(address: Address, timeout: float, api_key: str | None) -> Transport:

@@ -3,11 +3,20 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, overload
+
+import numpy as np
 
 from tritonpipe.client.address import Address
-from tritonpipe.client.core import ITEMS_IN_FLIGHT, ONE_ITEM_METHODS, ClientCore
-from tritonpipe.client.inputs import Image, Text, check_several
+from tritonpipe.client.core import ITEMS_IN_FLIGHT, ONE_ITEM_METHODS, ClientCore, RunPlan, succeeded
+from tritonpipe.client.inputs import Image, Text, check_several, is_several, pairs_to_rank
+from tritonpipe.client.options import (
+    AnswerOptions,
+    ClassifyOptions,
+    DetectOptions,
+    EmbedOptions,
+    LengthOptions,
+)
 from tritonpipe.client.ordering import batches, in_order
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.client.waiting import Blocking, finish
@@ -17,13 +26,19 @@ from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import TritonpipeError, Unavailable, needs_extra
 from tritonpipe.tasks.image_classification import ImageLabels
 from tritonpipe.tasks.image_embedding import Embedding
+from tritonpipe.tasks.question_answering import Answers
+from tritonpipe.tasks.rerank import RankedDocument, ranked
 from tritonpipe.tasks.task import (
+    ANSWERER,
     CLASSIFIER,
     DETECTOR,
     IMAGE_CLASSIFIER,
     IMAGE_EMBEDDER,
+    RERANKER,
+    TEXT_EMBEDDER,
     PipelineKind,
 )
+from tritonpipe.tasks.text_embedding import TextEmbedding
 from tritonpipe.video.job import Coordinates, VideoFrame, VideoJob
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -33,21 +48,6 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 
-class DetectOptions(TypedDict, total=False):
-    score_threshold: float | None
-    iou_threshold: float | None
-    top_k: int | None
-    min_width: float | None
-    min_height: float | None
-    classes: str | Sequence[str | int] | None
-    class_agnostic: bool | None
-
-
-class ClassifyOptions(TypedDict, total=False):
-    top_labels: int | None
-    truncate: bool | None
-
-
 class Client:
     """A connection to `http://host:port` or `grpc://host:port`. Threads may share one.
 
@@ -55,8 +55,8 @@ class Client:
     off. The default is 30, or 2 until the server has first answered.
 
     A call with no `model` goes to the NAME of a `grpc://host:port/NAME`, or else to the server's
-    only pipeline of the right kind. Of several, it takes the one with the usual name:
-    `objects`, `sentiment`, `kinds` for `classify_image`, or `features` for `embed_image`.
+    only pipeline of the right kind. Of several, it takes the one with the usual name, such as
+    `objects` for `detect` and `sentiment` for `classify`.
     """
 
     def __init__(
@@ -97,9 +97,13 @@ class Client:
         """
         check_several(items, ONE_ITEM_METHODS)
         plan = finish(self._core.plan(model, items, batch_size, in_flight))
+        return self._follow(plan, items, parameters)
 
+    def _follow(
+        self, plan: RunPlan, items: Iterable[Image | Text], parameters: Mapping[str, object]
+    ) -> Iterator[Any]:
         def send(batch: list[Image | Text]) -> list[Any]:
-            return finish(self._core.batch(plan.kind, batch, model, parameters))
+            return finish(self._core.batch(plan.kind, batch, plan.model, parameters))
 
         answered = in_order(send, batches(items, plan.batch_size), plan.in_flight)
         return (result for batch in answered for result in batch)
@@ -164,6 +168,68 @@ class Client:
         """Results in order. A text that fails gives its error in its place."""
         check_several(texts, "classify")
         return each(lambda text: self.classify(text, model=model, **options), texts, in_flight)
+
+    @overload
+    def embed(  # type: ignore[overload-overlap]
+        self, text: str, *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> TextEmbedding: ...
+
+    @overload
+    def embed(
+        self, text: Iterable[str], *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> Array: ...
+
+    def embed(
+        self, text: Iterable[str], *, model: str | None = None, **options: Unpack[EmbedOptions]
+    ) -> TextEmbedding | Array:
+        """One text's vector. Several texts give a matrix, with a row for each."""
+        if not is_several(text):
+            embedding: TextEmbedding = finish(self._core.one(TEXT_EMBEDDER, text, model, options))
+            return embedding
+        outcomes = enumerate(self.embed_many(list(text), model=model, **options))
+        return np.array([succeeded(it, f"text {at}").embedding for at, it in outcomes], np.float32)
+
+    def embed_many(
+        self,
+        texts: Iterable[str],
+        *,
+        model: str | None = None,
+        batch_size: int | None = None,
+        in_flight: int | None = None,
+        **options: Unpack[EmbedOptions],
+    ) -> Iterator[TextEmbedding | TritonpipeError]:
+        """Results in order, batched as by `run`. A text that fails gives its error in its place."""
+        check_several(texts, "embed")
+        plan = finish(self._core.plan(model, texts, batch_size, in_flight, TEXT_EMBEDDER))
+        return self._follow(plan, texts, options)
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        model: str | None = None,
+        top_n: int | None = None,
+        **options: Unpack[LengthOptions],
+    ) -> list[RankedDocument]:
+        """The documents, or the `top_n` best of them, from the most relevant to the least."""
+        pairs = pairs_to_rank(query, documents, top_n)
+        plan = finish(self._core.plan(model, pairs, kind=RERANKER))
+        outcomes = enumerate(self._follow(plan, pairs, options))
+        relevances = [succeeded(it, f"document {at}") for at, it in outcomes]
+        return ranked([document for _, document in pairs], relevances)[:top_n]
+
+    def answer(
+        self,
+        question: str,
+        context: str,
+        *,
+        model: str | None = None,
+        **options: Unpack[AnswerOptions],
+    ) -> Answers:
+        """The parts of `context` that answer the question, best first."""
+        answers: Answers = finish(self._core.one(ANSWERER, (question, context), model, options))
+        return answers
 
     def classify_image(
         self, image: Image, *, model: str | None = None, top_labels: int | None = None

@@ -1,5 +1,6 @@
 """What `Client` and `AsyncClient` do, written once. See `waiting` for how both can run it."""
 
+import json
 from collections.abc import Awaitable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +32,7 @@ Inputs = dict[str, Array]
 Parameters = Mapping[str, object]
 
 ITEMS_IN_FLIGHT = {kind: 8 if kind.input == t.IMAGE else 32 for kind in KINDS}
-ONE_ITEM_METHODS = " or ".join(kind.method for kind in KINDS)
+ONE_ITEM_METHODS = " or ".join(kind.method for kind in KINDS if not kind.pair)
 _BATCH_SIZES = {t.IMAGE: 4, t.TEXT: 16}
 _LEAST_IN_FLIGHT = 4
 
@@ -40,6 +41,7 @@ _LEAST_IN_FLIGHT = 4
 class RunPlan:
     """How `run` sends its items."""
 
+    model: str
     kind: PipelineKind
     batch_size: int
     in_flight: int
@@ -84,14 +86,24 @@ class ClientCore:
         return result
 
     async def plan(
-        self, model: str, items: object, batch_size: int | None, in_flight: int | None
+        self,
+        model: str | None,
+        items: object,
+        batch_size: int | None = None,
+        in_flight: int | None = None,
+        kind: PipelineKind | None = None,
     ) -> RunPlan:
+        """With no `kind`, the model's own is taken."""
         for name, value in (("batch_size", batch_size), ("in_flight", in_flight)):
             if value is not None and value < 1:
                 raise InvalidInput(f"{name}: expected at least 1, got {value}")
+        model = await self.pipeline(kind, model) if kind else str(model)
         metadata = await self.transport.metadata(model)
-        if (kind := kind_of(*tensor_names(metadata))) is None:
+        if (its_kind := kind_of(*tensor_names(metadata))) is None:
             raise InvalidInput(f"{model} is not a pipeline of one task; call it with infer")
+        kind = kind or its_kind
+        if not kind.offered_by(*tensor_names(metadata)):
+            raise InvalidInput(kind.mistaken(model, its_kind, its_kind.method))
         # A batch pads a step's outputs of varying size, and the padding can't be told apart.
         added = [
             output for output in metadata["outputs"] if output["name"] not in own_outputs(kind)
@@ -100,9 +112,8 @@ class ClientCore:
         # An iterator may be slow to give its next item, which would hold back the ones before.
         size = batch_size or (_BATCH_SIZES[kind.input] if isinstance(items, Sized) else 1)
         size = 1 if ragged else min(size, (await self._describe(model)).max_items)
-        return RunPlan(
-            kind, size, in_flight or max(_LEAST_IN_FLIGHT, ITEMS_IN_FLIGHT[kind] // size)
-        )
+        in_flight = in_flight or max(_LEAST_IN_FLIGHT, ITEMS_IN_FLIGHT[kind] // size)
+        return RunPlan(model, kind, size, in_flight)
 
     async def batch(
         self, kind: PipelineKind, items: Iterable[Any], model: str, parameters: Parameters
@@ -167,7 +178,7 @@ class ClientCore:
             raise
         served = await self._describe(called)
         other_task = served.kind not in (kind, None)
-        if other_task or kind.output.name not in reply:
+        if other_task or not kind.output_names <= reply.keys():
             await self._refuse_another_kind(kind, model, other_task)
         return served.results(kind, called, reply)
 
@@ -222,6 +233,17 @@ async def own_error(call: Awaitable[Value]) -> Value | TritonpipeError:
         return error
 
 
+def succeeded(outcome: Value | TritonpipeError, place: str) -> Value:
+    """An item's result. Its error is raised, with `place` to say which item it was."""
+    if isinstance(outcome, TritonpipeError):
+        raise type(outcome)(f"{place}: {outcome}") from None
+    return outcome
+
+
 def _spell(value: object) -> str:
     # Strings, because older servers refuse a floating-point parameter.
-    return ",".join(map(str, value)) if isinstance(value, list | tuple | set) else str(value)
+    if not isinstance(value, list | tuple | set):
+        return str(value)
+    names = list(map(str, value))
+    ambiguous = any("," in name or name.lstrip().startswith("[") for name in names)
+    return json.dumps(names) if ambiguous else ",".join(names)

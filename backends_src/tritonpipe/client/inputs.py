@@ -69,9 +69,13 @@ def _pixels(image: PIL.Image.Image) -> Array:
         raise InvalidInput(f"can't read the Pillow image: {gist(error)}") from error
 
 
+def is_several(texts: object) -> bool:
+    """Whether these are texts in an order, rather than one text or something else."""
+    return isinstance(texts, Iterable) and not isinstance(texts, (str, Mapping, Set, *_BYTES))
+
+
 def text_inputs(text: Text) -> dict[str, Array]:
-    in_order = isinstance(text, Iterable) and not isinstance(text, (str, Mapping, Set, *_BYTES))
-    parts = tuple(text) if in_order else (text,)
+    parts = tuple(text) if is_several(text) else (text,)
     if not 0 < len(parts) <= len(t.TEXTS):
         raise InvalidInput(
             f"expected one text or a pair, got {len(parts)} texts; for several, use classify_many"
@@ -82,6 +86,14 @@ def text_inputs(text: Text) -> dict[str, Array]:
             raise InvalidInput(f"{tensor.name}: expected a str, got {type(part).__name__}")
         inputs[tensor.name] = cell(_as_bytes(part))
     return inputs
+
+
+def pairs_to_rank(query: str, documents: Iterable[str], top_n: int | None) -> list[tuple[str, str]]:
+    if isinstance(documents, (str, Mapping, *_BYTES)):
+        raise InvalidInput(f"documents: expected a list of texts, got {type(documents).__name__}")
+    if top_n is not None and top_n < 1:
+        raise InvalidInput(f"top_n: expected at least 1, got {top_n}")
+    return [(query, document) for document in documents]
 
 
 def check_several(items: object, method: str) -> None:

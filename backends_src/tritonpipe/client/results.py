@@ -33,8 +33,8 @@ class ServedPipeline:
         return self.task.kind if self.task else None
 
     def results(self, kind: PipelineKind, model: str, reply: Mapping[str, Array]) -> list[Any]:
-        if kind.output.name not in reply:
-            raise ServerError(f"{model} gives no {kind.output.name}; it is no {kind.noun} pipeline")
+        if missing := kind.output_names - reply.keys():
+            raise ServerError(f"{model} gives no {min(missing)}; it is no {kind.noun} pipeline")
         task = self.task if self.kind is kind else None
         own = own_outputs(kind)
         try:
@@ -55,7 +55,7 @@ class ServedPipeline:
 
 def own_outputs(kind: PipelineKind) -> set[str]:
     """The outputs that such a pipeline has without custom steps."""
-    return {tensor.name for task in kind.tasks for tensor in task.outputs} | {kind.output.name}
+    return {tensor.name for task in kind.tasks for tensor in task.outputs} | kind.output_names
 
 
 def _plain(row: Array, listed: bool) -> Any:

@@ -93,6 +93,10 @@ SHARED = tuple(value for value in list(vars().values()) if isinstance(value, Ten
 # tasks already use the names.
 CLASS_ID = Tensor("CLASS_ID", "INT32", (1,))
 EMBEDDING = Tensor("EMBEDDING", "FP32", (-1,))
+TOKEN_COUNT = Tensor("TOKEN_COUNT", "INT32", (1,))
+ANSWER = Tensor("ANSWER", "BYTES", (1,))
+# For a pipeline that has no JSON in which to say that it cut a text.
+TRUNCATED_OUTPUT = Tensor("TRUNCATED", "BOOL", (1,))
 
 
 def for_entry(tensor: Tensor, entry: str) -> Tensor:

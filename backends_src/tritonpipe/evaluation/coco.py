@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
-from tritonpipe.client.client import DetectOptions
+from tritonpipe.client.options import DetectOptions
 from tritonpipe.contract.results import Detections
 from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.values import explain

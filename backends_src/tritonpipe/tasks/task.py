@@ -29,6 +29,15 @@ class PipelineKind:
     """The result as JSON, or else the numbers that `Task.from_tensors` reads."""
     method: str
     """The clients' method for one item. With hyphens for underscores, it is the command too."""
+    telltales: tuple[t.Tensor, ...] = ()
+    """More outputs that it has, which tell it from another kind with the same `output`."""
+    pair: tuple[str, str] | None = None
+    """What its two texts are called, if an item must be a pair."""
+
+    @property
+    def output_names(self) -> set[str]:
+        """The outputs that every pipeline of this kind has."""
+        return {tensor.name for tensor in (self.output, *self.telltales)}
 
     @property
     def gives_json(self) -> bool:
@@ -45,7 +54,7 @@ class PipelineKind:
 
     def offered_by(self, inputs: set[str], outputs: set[str]) -> bool:
         """Whether a model can be called so. A combined pipeline may offer several kinds."""
-        return inputs - {t.TEXT_PAIR.name} == {self.input.name} and self.output.name in outputs
+        return inputs - {t.TEXT_PAIR.name} == {self.input.name} and self.output_names <= outputs
 
     def met_by(self, inputs: set[str], outputs: set[str]) -> bool:
         return kind_of(inputs, outputs) is self
@@ -91,7 +100,14 @@ IMAGE_CLASSIFIER = PipelineKind(
     "image classification", "kinds", t.IMAGE, t.RESULT, "classify_image"
 )
 IMAGE_EMBEDDER = PipelineKind("image embedding", "features", t.IMAGE, t.EMBEDDING, "embed_image")
-KINDS = (DETECTOR, CLASSIFIER, IMAGE_CLASSIFIER, IMAGE_EMBEDDER)
+TEXT_EMBEDDER = PipelineKind("text embedding", "vectors", t.TEXT, t.EMBEDDING, "embed")
+RERANKER = PipelineKind(
+    "rerank", "relevance", t.TEXT, t.SCORE, "rerank", (t.TRUNCATED_OUTPUT,), ("query", "document")
+)
+ANSWERER = PipelineKind(
+    "question answering", "qa", t.TEXT, t.RESULT, "answer", (t.ANSWER,), ("question", "context")
+)
+KINDS = (DETECTOR, ANSWERER, CLASSIFIER, IMAGE_CLASSIFIER, IMAGE_EMBEDDER, TEXT_EMBEDDER, RERANKER)
 """The first that fits counts: a detector whose custom step adds an EMBEDDING is a detector."""
 
 
