@@ -274,8 +274,9 @@ class AsyncClient:
         parameters: Mapping[str, object] | None = None,
         *,
         outputs: Sequence[str] = (),
+        request_id: str = "",
     ) -> dict[str, Array]:
-        return await self._core.infer(model, inputs, parameters, outputs)
+        return await self._core.infer(model, inputs, parameters, outputs, request_id)
 
     async def pipeline(self, kind: PipelineKind, model: str | None = None) -> str:
         return await self._core.pipeline(kind, model)
@@ -291,6 +292,9 @@ class AsyncClient:
 
     async def metadata(self, model: str) -> Json:
         return await self._core.transport.metadata(model)
+
+    async def config(self, model: str) -> Json:
+        return await self._core.transport.config(model)
 
     async def statistics(self) -> list[Json]:
         return await self._core.transport.statistics()

@@ -273,9 +273,13 @@ class Client:
         parameters: Mapping[str, object] | None = None,
         *,
         outputs: Sequence[str] = (),
+        request_id: str = "",
     ) -> dict[str, Array]:
-        """Call any model with named arrays. With no `outputs`, all of them come back."""
-        return finish(self._core.infer(model, inputs, parameters, outputs))
+        """Call any model with named arrays. With no `outputs`, all of them come back.
+
+        The server's log names the request by its `request_id`.
+        """
+        return finish(self._core.infer(model, inputs, parameters, outputs, request_id))
 
     def pipeline(self, kind: PipelineKind, model: str | None = None) -> str:
         """The name of the pipeline that a call of this kind, with this `model`, goes to."""
@@ -295,6 +299,10 @@ class Client:
     def metadata(self, model: str) -> Json:
         """A model's inputs and outputs, as the KServe protocol describes them."""
         return finish(self._core.transport.metadata(model))
+
+    def config(self, model: str) -> Json:
+        """A model's `config.pbtxt`, as Triton has loaded it."""
+        return finish(self._core.transport.config(model))
 
     def statistics(self) -> list[Json]:
         """Triton's counters and timers, one entry for each model."""

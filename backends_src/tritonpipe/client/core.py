@@ -67,11 +67,12 @@ class ClientCore:
         inputs: Mapping[str, Array],
         parameters: Parameters | None,
         outputs: Sequence[str] = (),
+        request_id: str = "",
     ) -> dict[str, Array]:
         given = {k: _spell(v) for k, v in (parameters or {}).items() if v is not None}
         exact = {name: exact_array(name, array) for name, array in inputs.items()}
         try:
-            return await self.transport.infer(model, exact, given, outputs)
+            return await self.transport.infer(model, exact, given, outputs, request_id)
         except InvalidInput as error:
             if any(may_have_lost_zeros(name, array) for name, array in inputs.items()):
                 raise InvalidInput(f"{error} ({USE_OBJECTS})") from None

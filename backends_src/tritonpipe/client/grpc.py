@@ -51,12 +51,14 @@ class GrpcTransport:
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
+        request_id: str = "",
     ) -> dict[str, Array]:
         result = await self._call(
             "infer",
             model,
             tensors(grpc, inputs),
             outputs=[grpc.InferRequestedOutput(name) for name in outputs] or None,
+            request_id=request_id,
             timeout=microseconds(self._timeout),
             parameters=dict(parameters),
             headers=self._key,

@@ -46,10 +46,12 @@ class HttpTransport:
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
+        request_id: str = "",
     ) -> dict[str, Array]:
         body, json_length = http.InferenceServerClient.generate_request_body(
             tensors(http, inputs),
             outputs=[http.InferRequestedOutput(name) for name in outputs] or None,
+            request_id=request_id,
             timeout=microseconds(self._timeout),
             parameters=dict(parameters),
         )

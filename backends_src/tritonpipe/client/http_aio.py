@@ -36,6 +36,7 @@ class AioHttpTransport:
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
+        request_id: str = "",
     ) -> dict[str, Array]:
         wanted = [aio.InferRequestedOutput(name) for name in outputs] or None
         given = tensors(aio, inputs)
@@ -45,6 +46,7 @@ class AioHttpTransport:
                 model,
                 given,
                 outputs=wanted,
+                request_id=request_id,
                 timeout=microseconds(self._timeout),
                 parameters=dict(parameters),
             )

@@ -44,8 +44,11 @@ class Retrying:
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
+        request_id: str = "",
     ) -> dict[str, Array]:
-        return await self._insist(lambda: self._transport.infer(model, inputs, parameters, outputs))
+        return await self._insist(
+            lambda: self._transport.infer(model, inputs, parameters, outputs, request_id)
+        )
 
     async def ready(self) -> bool:
         ready = await self._transport.ready()
@@ -54,6 +57,9 @@ class Retrying:
 
     async def metadata(self, model: str) -> Json:
         return await self._insist(lambda: self._transport.metadata(model))
+
+    async def config(self, model: str) -> Json:
+        return await self._insist(lambda: self._transport.config(model))
 
     async def statistics(self) -> list[Json]:
         return await self._insist(self._transport.statistics)

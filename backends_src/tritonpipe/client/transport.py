@@ -28,6 +28,10 @@ class Unreachable(Unavailable):
     """No answer at all, where a busy server would have refused."""
 
 
+class KeyRefused(ServerError):
+    """The server needs an API key, and got none or another."""
+
+
 class Transport(Protocol):
     """A blocking transport's methods are coroutines too, which never suspend. See `waiting`."""
 
@@ -37,6 +41,7 @@ class Transport(Protocol):
         inputs: Mapping[str, Array],
         parameters: Mapping[str, str],
         outputs: Sequence[str],
+        request_id: str = "",
     ) -> dict[str, Array]: ...
 
     async def ready(self) -> bool: ...
@@ -63,9 +68,9 @@ def key_header(name: str, api_key: str | None) -> dict[str, str]:
     return {name: clean_key(api_key)} if api_key else {}
 
 
-def key_refused(url: str, sent: bool) -> ServerError:
+def key_refused(url: str, sent: bool) -> KeyRefused:
     problem = "refused the API key" if sent else "needs an API key"
-    return ServerError(f"{url} {problem}; give its key with --api-key, or in {API_KEY_VARIABLE}")
+    return KeyRefused(f"{url} {problem}; give its key with --api-key, or in {API_KEY_VARIABLE}")
 
 
 def microseconds(timeout: float) -> int:
