@@ -1,10 +1,14 @@
 """Reads text files as people save them."""
 
 import codecs
+import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tritonpipe.errors import InvalidInput, blame
+
+_NOT_TEXT = "this is not UTF-8 text; save the file as UTF-8"
 
 
 def read_text(path: Path) -> str:
@@ -14,6 +18,15 @@ def read_text(path: Path) -> str:
             return decode_text(path.read_bytes())
         except OSError as error:
             raise InvalidInput(error.strerror) from error
+
+
+def read_lines(stream: io.BufferedReader) -> Iterator[str]:
+    """Each line as soon as it arrives, with its own line end. The stream is closed at its end."""
+    with io.TextIOWrapper(stream, *stream_codec(stream.peek(2)), newline="") as lines:
+        if "\0" in (first := lines.readline()):
+            raise InvalidInput(_NOT_TEXT)
+        yield first
+        yield from lines
 
 
 def is_utf16(start: bytes) -> bool:
@@ -33,5 +46,5 @@ def decode_text(data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"line {line} is not valid UTF-8; save the file as UTF-8") from error
     if "\0" in text:
-        raise InvalidInput("this is not UTF-8 text; save the file as UTF-8")
+        raise InvalidInput(_NOT_TEXT)
     return re.sub(r"\r\n?", "\n", text)

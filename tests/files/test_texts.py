@@ -37,8 +37,8 @@ def test_other_column_names_can_be_given(tmp_path):
     [
         ("a,1\nb,0", "no header line.*--text-column"),
         ("text,label\na,1\nb,", "line 3 has no label"),
-        ("text,label\na,b,1", "line 2 has 3 values for 2 columns"),
-        ('{"text": "a", "label": 1}\n[1]', "line 2 is not a JSON object"),
+        ("text,label\na,b,1", "line 2: 3 values for 2 columns"),
+        ('{"text": "a", "label": 1}\n[1]', "line 2: not a JSON object"),
         ('{"text": ["a", "b"], "label": 1}', 'line 1: expected one text in "text"'),
     ],
 )

@@ -14,7 +14,7 @@ from tritonpipe.client.options import ClassifyOptions
 from tritonpipe.client.ordering import in_order
 from tritonpipe.contract.results import TextResult
 from tritonpipe.errors import TritonpipeError
-from tritonpipe.files.texts import Columns, Example, read_lines, read_texts
+from tritonpipe.files.texts import STDIN, Columns, Example, open_lines, read_texts
 from tritonpipe.tasks.task import CLASSIFIER
 
 _IN_FLIGHT = 32
@@ -71,5 +71,4 @@ def _examples(texts: list[str], file: Path | None, columns: Columns) -> Iterable
         return [Example(number, text) for number, text in enumerate(texts, 1)]
     if sys.stdin.isatty() and not (texts or file):
         raise BadParameter("give texts, --file, or lines on stdin")
-    # A reader of its own: Python aborts at exit if a thread is still waiting on sys.stdin's.
-    return read_lines(open(sys.stdin.fileno(), "rb", closefd=False))
+    return (Example(row.line, str(row.values["text"])) for row in open_lines(STDIN).rows)
