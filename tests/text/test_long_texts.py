@@ -9,6 +9,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests.support import SST2
 from tritonpipe.text.excerpts import ExcerptReader
+from tritonpipe.text.sequences import TextInput
 from tritonpipe.text.tokenizing import TextTokenizer
 
 MIB = 2**20
@@ -107,11 +108,14 @@ def compare(saved, side, cases):
             return_special_tokens_mask=True,
             return_offsets_mapping=True,
         )
-        assert vars(ours.encode(text, pair or "")) == {
+        assert vars(ours.encode(TextInput(text, pair))) == {
             "ids": expected["input_ids"],
             "type_ids": expected["token_type_ids"],
             "special_tokens_mask": expected["special_tokens_mask"],
             "offsets": expected["offset_mapping"],
+            "sequence_ids": expected.sequence_ids(),
+            "total": len(expected["input_ids"]),
+            "prompt_length": 0,
             "truncated": len(theirs(text, pair, verbose=False)["input_ids"]) > ours.max_tokens,
         }, (text, pair, ours.max_tokens)
 
@@ -135,5 +139,5 @@ def test_most_of_a_long_text_is_never_tokenised(saved, unit):
     tokenizer, text = TextTokenizer(saved[1], {}, 512), unit * (MIB // len(unit.encode()))
     real = ExcerptReader._encode
     with mock.patch.object(ExcerptReader, "_encode", autospec=True, side_effect=real) as encode:
-        assert len(tokenizer.encode("A question?", text).ids) == 512
+        assert len(tokenizer.encode(TextInput("A question?", text)).ids) == 512
     assert sum(len(call.args[1]) for call in encode.call_args_list) < len(text) / 4

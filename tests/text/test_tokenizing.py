@@ -4,6 +4,7 @@ from transformers import AutoTokenizer
 from tests.support import SST2
 from tritonpipe.contract.settings import ModelSettings
 from tritonpipe.models.texts import describe_text_model
+from tritonpipe.text.sequences import TextInput
 from tritonpipe.text.tokenizing import TextTokenizer
 
 CASES = [
@@ -24,7 +25,7 @@ def test_tokens_are_those_of_transformers(model, tmp_path):
     theirs = AutoTokenizer.from_pretrained(model)
     for text, pair in CASES:
         expected = theirs(text, pair or None, truncation=True, return_token_type_ids=True)
-        tokens = ours.encode(text, pair)
+        tokens = ours.encode(TextInput(text, pair or None))
         assert tokens.ids == expected["input_ids"]
         assert tokens.type_ids == expected["token_type_ids"]
         assert tokens.truncated == (len(text) > 1000)

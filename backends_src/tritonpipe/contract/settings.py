@@ -38,6 +38,7 @@ Activation = Literal["softmax", "sigmoid", "none"]
 Pooling = Literal["pooler", "cls", "mean"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 EngineName = Literal["auto", "torch"]
+LongText = Annotated[Literal["truncate", "window"], AnyCase]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
 
 
@@ -284,6 +285,10 @@ class TextModel(ModelSettings):
 class TokenizerSettings(Limits, TextModel):
     max_text_bytes: Count = MIB
     """The most bytes in one text."""
+    long_text: LongText | None = None
+    """Whether a text that is too long for the model is cut, or read in overlapping windows."""
+    max_windows: Count = 512
+    """The most windows in all the long texts of one request."""
 
 
 class ClassifierSettings(Compute, TextModel):

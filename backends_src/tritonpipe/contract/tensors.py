@@ -74,6 +74,8 @@ TOKEN_TYPE_IDS = Tensor("token_type_ids", "INT64", (-1,), optional=True)
 POSITION_IDS = Tensor("position_ids", "INT64", (-1,), optional=True)
 TRUNCATED = Tensor("truncated", "BOOL", (1,))
 PREDICTIONS = Tensor("predictions", "FP32", (-1,))
+# How many token sequences each item became. `text.sequences.SequenceLayout` says how they travel.
+SEQUENCE_COUNT = Tensor("tritonpipe.sequence_count", "INT32", (1,), optional=True)
 
 # For models that predict at each position. Those that are not wanted get zeros, and cost less.
 WANTED = Tensor("wanted", "BOOL", (-1,), optional=True)

@@ -55,9 +55,9 @@ class StoredModel:
 
 
 def settings_type(stage: str, parameters: Mapping[str, str]) -> type[Settings]:
-    """A text pipeline's last stage takes its task's settings. Other stages have their own."""
+    """A text pipeline's stages take their task's settings. Other stages have their own."""
     task = text_tasks().get(parameters.get("task", "").lower())
-    return task.settings_type if task and stage == "text_results" else STAGE_SETTINGS[stage]
+    return (task and task.stage_settings().get(stage)) or STAGE_SETTINGS[stage]
 
 
 def model_folders(repository: Path) -> list[Path]:

@@ -31,7 +31,7 @@ from tritonpipe.contract.values import AnyCase, Count, matching
 from tritonpipe.models.sources import TORCHVISION
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import DETECTOR, IMAGE_CLASSIFIER, IMAGE_EMBEDDER, PipelineKind
-from tritonpipe.tasks.text import TextTask, text_tasks
+from tritonpipe.tasks.text import TextTask, text_task, text_tasks
 
 Name = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", "ASCII letters, digits, `_`, `.` and `-`")
@@ -228,6 +228,12 @@ class TextPipeline(PipelineSettings, TokenizerSettings, ClassifierSettings):
     max_items: Count = 256
     """The most texts in one request."""
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.long_text == "window" and not text_task(self.task).merges_windows:
+            raise ValueError(f"{self.task} does not take long_text: window")
+        return self
+
 
 class CombinedPipeline(Settings):
     combine: Annotated[tuple[Name, ...], Field(min_length=2), Listed]
@@ -252,9 +258,11 @@ def pipeline_type(task_name: str) -> type[Pipeline]:
     task = TASKS[task_name]
     if not issubclass(task, TextTask):
         return _PICTURE_PIPELINES[task.kind]
-    if task.settings_type.model_fields.keys() <= TextPipeline.model_fields.keys():
+    shared = TextPipeline.model_fields.keys()
+    own = [kind for kind in task.stage_settings().values() if kind.model_fields.keys() - shared]
+    if not own:
         return TextPipeline
-    bases: Any = (TextPipeline, task.settings_type)
+    bases: Any = (TextPipeline, *dict.fromkeys(own))
     return create_model(f"{task.__name__}Pipeline", __base__=bases)
 
 

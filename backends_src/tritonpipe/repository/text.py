@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import ClassifierSettings, TokenizerSettings
 from tritonpipe.repository.blueprint import Blueprint, stage
 from tritonpipe.repository.placement import StagePlacement
 from tritonpipe.repository.spec import TextPipeline
@@ -22,35 +21,36 @@ def text_models(
     pipeline = pipeline.model_copy(update={"model": portable(pipeline.model, folder)})
     task = text_task(pipeline.task)
     marks = [replace(mark, optional=False) for mark in task.marks]
+    inputs, wanted = task.inputs(), [t.WANTED] if t.WANTED in task.marks or task.per_token else []
     stages = [
         stage(
             f"{name}_tokenizer",
             "Turns texts, or pairs of them, into token ids.",
             "tokenizer",
-            t.TEXTS,
-            [*_TOKENS, *marks, t.TRUNCATED],
-            TokenizerSettings.taken_from(pipeline),
+            inputs,
+            [*_TOKENS, *marks, t.TRUNCATED, t.SEQUENCE_COUNT],
+            task.tokenizer_settings.taken_from(pipeline),
             placement.light(pipeline),
         ),
         stage(
-            f"{name}_classifier",
+            f"{name}_{task.network}",
             "Runs the network, and gives its logits.",
             "token_classifier" if task.per_token else "classifier",
-            [*_TOKENS, t.POSITION_IDS, *([t.WANTED] if task.per_token else [])],
+            [*_TOKENS, t.POSITION_IDS, *wanted, t.SEQUENCE_COUNT],
             [t.TOKEN_PREDICTIONS, t.TOKENS, *task.ranked] if task.per_token else [t.PREDICTIONS],
-            ClassifierSettings.taken_from(pipeline),
+            task.network_settings.taken_from(pipeline),
             placement.network(pipeline),
         ),
         stage(
             f"{name}_{task.answers}",
             f"Turns the network's answer into {task.answers} with scores.",
             "text_results",
-            [*task.reads, *marks, t.TRUNCATED],
+            [*task.reads, *marks, t.TRUNCATED, t.SEQUENCE_COUNT],
             task.outputs,
             task.settings_type.taken_from(pipeline),
             placement.light(pipeline),
         ),
     ]
-    custom = custom_steps(name, pipeline, t.TEXTS, folder, placement)
-    whole = custom.around(stages, name, f"Texts to {task.answers}.", t.TEXTS, pipeline.max_items)
+    custom = custom_steps(name, pipeline, inputs, folder, placement)
+    whole = custom.around(stages, name, f"Texts to {task.answers}.", inputs, pipeline.max_items)
     return [*custom.before, *stages, *custom.after, whole]

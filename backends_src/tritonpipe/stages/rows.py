@@ -40,10 +40,10 @@ def text_column(texts: Iterable[str]) -> Array:
 
 
 def item_column(values: Sequence[Any], tensor: t.Tensor) -> Array:
-    """[N,1], from one text or number for each item."""
+    """[N,1] from one text or number for each item, or [N,D] from one vector for each."""
     if tensor.datatype == "BYTES":
         return text_column(values)
-    return np.array(values, t.numpy_type(tensor.datatype))[:, None]
+    return np.array(values, t.numpy_type(tensor.datatype)).reshape(len(values), -1)
 
 
 def total_bytes(columns: Iterable[Array]) -> int:

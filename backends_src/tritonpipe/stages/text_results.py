@@ -1,5 +1,6 @@
 """What a text network gave in; its task's results out."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from tritonpipe.contract import tensors as t
@@ -8,8 +9,11 @@ from tritonpipe.contract.settings import DEFAULT_TEXT_TASK
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import item_column, text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
-from tritonpipe.tasks.text import text_task
+from tritonpipe.tasks.text import Item, text_task
 from tritonpipe.text.scores import check_finite_input
+from tritonpipe.text.sequences import SequenceLayout
+
+_HEAVY_SEQUENCES = 256
 
 
 class TextResults(SimpleStage):
@@ -21,17 +25,26 @@ class TextResults(SimpleStage):
         task = text_task(parameters["task"].lower())
         settings = task.settings_type.from_parameters(parameters)
         self._task = task(describe_text_model(settings, context.models_root), settings)
-        self._inputs = (*task.reads, *task.marks, t.TRUNCATED)
+        inputs = (*task.reads, *task.marks, t.TRUNCATED)
+        self._of_items = [tensor for tensor in inputs if tensor in (*t.TEXTS, t.TRUNCATED)]
+        self._of_sequences = [tensor for tensor in inputs if tensor not in self._of_items]
 
     def answer(self, request: Request) -> Reply:
         options = self._task.read_options(request.parameters)
-        for tensor in self._inputs:
+        for tensor in self._of_sequences:
             if tensor.datatype == "FP32":
                 check_finite_input(tensor.name, request[tensor])
-        results = [
-            self._task.read(dict(zip(self._inputs, rows, strict=True)), options)
-            for rows in zip(*(request[tensor] for tensor in self._inputs), strict=True)
-        ]
+        layout = SequenceLayout.of(request.inputs)
+        request.defer_if(sum(layout.counts) - request.items > _HEAVY_SEQUENCES)
+        results = [self._task.read(item, options) for item in self._items(request, layout)]
         forms = [self._task.typed_forms(result) for result in results]
-        typed = {form.name: item_column([item[form] for item in forms], form) for form in forms[0]}
-        return {t.RESULT.name: text_column(map(to_json, results)), **typed}
+        reply = {form.name: item_column([item[form] for item in forms], form) for form in forms[0]}
+        if self._task.kind.gives_json:
+            reply[t.RESULT.name] = text_column(map(to_json, results))
+        return reply
+
+    def _items(self, request: Request, layout: SequenceLayout) -> Iterator[Item]:
+        sequences = layout.unfold({tensor.name: request[tensor] for tensor in self._of_sequences})
+        for index, own in enumerate(layout.items()):
+            item = {tensor: request[tensor][index] for tensor in self._of_items}
+            yield item | {tensor: sequences[tensor.name][own] for tensor in self._of_sequences}

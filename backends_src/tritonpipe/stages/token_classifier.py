@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import ClassifierSettings
+from tritonpipe.contract.settings import DEFAULT_TEXT_TASK
 from tritonpipe.errors import InvalidInput
 from tritonpipe.stages.rows import padded
 from tritonpipe.stages.stage import Context, Reply, Request, Stage
@@ -14,6 +14,7 @@ from tritonpipe.tasks.text import text_task
 from tritonpipe.text.readout import Question, Readout
 from tritonpipe.text.rows import TokenRow, token_rows
 from tritonpipe.text.scores import check_finite_output
+from tritonpipe.text.sequences import SequenceLayout
 
 # A ranked class in JSON takes as much room as this many logits.
 _LOGITS_PER_RANK = 128
@@ -24,6 +25,7 @@ class TokenJob:
     rows: list[TokenRow]
     wanted: t.Array
     question: Question
+    layout: SequenceLayout
 
 
 class TokenClassifier(Stage[TokenJob]):
@@ -31,15 +33,17 @@ class TokenClassifier(Stage[TokenJob]):
         from tritonpipe.networks.runtime import claim_device
         from tritonpipe.networks.text_runner import load_text_runner
 
-        self._settings = ClassifierSettings.from_parameters(context.parameters)
-        self._task = text_task(self._settings.task)
+        self._task = text_task(context.parameters.get("task", DEFAULT_TEXT_TASK).lower())
+        self._settings = self._task.network_settings.from_parameters(context.parameters)
         device = claim_device(context.device, context.threads)
         self._runner = load_text_runner(self._settings, context.models_root, device)
         self.network = self._runner.runtime.labels(self._settings, context.models_root)
 
     def prepare(self, request: Request) -> TokenJob:
-        rows = token_rows(request.inputs, self._runner.limits, per_token=True)
-        wanted = request.inputs.get(t.WANTED.name, np.ones(request[t.TOKEN_IDS].shape, bool))
+        layout = SequenceLayout.of(request.inputs)
+        inputs = layout.unfold(request.inputs)
+        rows = token_rows(inputs, self._runner.limits, per_token=True)
+        wanted = inputs.get(t.WANTED.name, np.ones(inputs[t.TOKEN_IDS.name].shape, bool))
         options = self._task.read_options(request.parameters)
         ranked = any(map(request.asks_for, self._task.ranked))
         best = min(options.top_labels, self._runner.classes) if ranked else 1
@@ -59,7 +63,7 @@ class TokenClassifier(Stage[TokenJob]):
                 "lower it, or send fewer texts"
             )
         request.defer_if(self._runner.is_heavy(rows))
-        return TokenJob(rows, wanted, question)
+        return TokenJob(rows, wanted, question, layout)
 
     def run(self, jobs: Sequence[TokenJob]) -> list[Reply]:
         rows = [row for job in jobs for row in job.rows]
@@ -81,4 +85,4 @@ class TokenClassifier(Stage[TokenJob]):
             for row, wanted, item in zip(logits, job.wanted, items, strict=True):
                 row[wanted] = item.logits
             reply[t.TOKEN_PREDICTIONS.name] = logits
-        return reply
+        return {name: job.layout.fold(values) for name, values in reply.items()}

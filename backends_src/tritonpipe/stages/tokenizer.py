@@ -1,16 +1,18 @@
 """Texts or pairs in; token ids out."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.settings import TokenizerSettings
+from tritonpipe.contract.settings import DEFAULT_TEXT_TASK
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import check_total_bytes, padded, total_bytes
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
-from tritonpipe.tasks.text import text_task
+from tritonpipe.tasks.text import TextOptions, text_task
+from tritonpipe.text.sequences import MOST_SEQUENCES, SequenceLayout, TextInput
 from tritonpipe.text.tokenizing import Tokens
 
 _HEAVY_BYTES = 2**18
@@ -19,46 +21,95 @@ _HEAVY_BYTES = 2**18
 class Tokenizer(SimpleStage):
     def __init__(self, context: Context) -> None:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # This stage scales by instances.
-        self._settings = TokenizerSettings.from_parameters(context.parameters)
-        card = describe_text_model(self._settings, context.models_root)
-        self._task = text_task(self._settings.task)(card, self._settings)
+        task = text_task(context.parameters.get("task", DEFAULT_TEXT_TASK).lower())
+        self._settings = task.tokenizer_settings.from_parameters(context.parameters)
+        self._task = task(describe_text_model(self._settings, context.models_root), self._settings)
+        self._counts_sequences = t.SEQUENCE_COUNT.name in (out.name for out in context.outputs)
         self._tokenizer = self._task.tokenizer
-        self._tokenizer.encode("warm up")
+        self._tokenizer.encode(TextInput("warm up"))
 
     def answer(self, request: Request) -> Reply:
         options = self._task.read_options(request.parameters)
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
         request.defer_if(total_bytes(request.inputs.values()) > _HEAVY_BYTES)
-        texts = self._decoded(request, t.TEXT)
-        pairs = self._decoded(request, t.TEXT_PAIR) if t.TEXT_PAIR in request else [""] * len(texts)
-        if any(pairs) and not self._task.takes_pairs:
+        texts = zip(self._decoded(request, t.TEXT), self._pairs(request), strict=True)
+        inputs = [self._task.inputs_for(text, pair, options) for text, pair in texts]
+        if (count := sum(map(len, inputs))) > max(len(inputs), MOST_SEQUENCES):
             raise InvalidInput(
-                f"{t.TEXT_PAIR.name}: expected none; {self._task.answers} are found in one text"
+                f"the request makes {count} inputs for the model; the limit is {MOST_SEQUENCES}. "
+                "Send fewer texts"
             )
-        items = list(map(self._tokenizer.encode, texts, pairs))
-        truncated = [item.truncated for item in items]
+        size = sum(len(each.text) + len(each.pair or "") for item in inputs for each in item)
+        request.defer_if(size > _HEAVY_BYTES)
+        items = self._tokenized(inputs, self._windows_wanted(options))
+        truncated = [any(tokens.truncated for tokens in item) for item in items]
         if not options.truncate and any(truncated):
             raise InvalidInput(
                 f"{t.TEXT.name}[{truncated.index(True)}]: too long; expected at most "
                 f"{self._tokenizer.max_tokens} tokens, since truncate is false"
             )
-        return self._marks(items) | {
-            t.TOKEN_IDS.name: padded([item.ids for item in items], np.int64),
-            t.ATTENTION_MASK.name: padded([np.ones(len(item.ids)) for item in items], np.int64),
-            t.TOKEN_TYPE_IDS.name: padded([item.type_ids for item in items], np.int64),
+        layout = SequenceLayout(list(map(len, items)))
+        return {name: layout.fold(values) for name, values in self._tensors(items).items()} | {
             t.TRUNCATED.name: np.array(truncated)[:, None],
+            t.SEQUENCE_COUNT.name: np.array(layout.counts, np.int32)[:, None],
         }
 
-    def _marks(self, texts: list[Tokens]) -> Reply:
-        """What the task says of each token, such as where it wants a prediction."""
-        items = []
-        for item, tokens in enumerate(texts):
-            with blame(f"{t.TEXT.name}[{item}]"):
-                items.append(self._task.mark(tokens))
+    def _windows_wanted(self, options: TextOptions) -> bool:
+        if (options.long_text or self._settings.long_text or self._task.long_text) != "window":
+            return False
+        if not self._task.merges_windows:
+            raise InvalidInput(f"{self._settings.task} does not take long_text: window")
+        if not self._counts_sequences:
+            raise InvalidInput(
+                "long_text: window needs a newer model repository; render it again with "
+                "`tritonpipe render`"
+            )
+        return True
+
+    def _tokenized(
+        self, inputs: Sequence[Sequence[TextInput]], in_windows: bool
+    ) -> list[list[Tokens]]:
+        """Each item's token sequences."""
+        items: list[list[Tokens]] = [[] for _ in inputs]
+        left = limit = self._settings.max_windows
+        for index, sequences in enumerate(items):
+            for given in inputs[index]:
+                tokens = self._tokenizer.encode(given)
+                if not (in_windows and tokens.truncated):
+                    sequences.append(tokens)
+                elif windows := self._tokenizer.windows(given, left):
+                    sequences += windows
+                    left -= len(windows)
+                else:
+                    raise InvalidInput(
+                        f"{t.TEXT.name}[{index}]: the request needs over {limit} windows. Send "
+                        "fewer or shorter texts, or raise max_windows"
+                    )
+        return items
+
+    def _tensors(self, items: Sequence[Sequence[Tokens]]) -> Reply:
+        """A row for each sequence: the network's inputs, and what the task says of each token."""
+        rows = []
+        for index, sequences in enumerate(items):
+            with blame(f"{t.TEXT.name}[{index}]"):
+                for tokens in sequences:
+                    mask = np.ones(len(tokens.ids))
+                    rows.append((tokens.ids, mask, tokens.type_ids, *self._task.mark(tokens)))
+        tensors = (t.TOKEN_IDS, t.ATTENTION_MASK, t.TOKEN_TYPE_IDS, *self._task.marks)
         return {
-            tensor.name: padded(rows, t.numpy_type(tensor.datatype))
-            for tensor, rows in zip(self._task.marks, zip(*items, strict=True), strict=True)
+            tensor.name: padded(column, t.numpy_type(tensor.datatype))
+            for tensor, column in zip(tensors, zip(*rows, strict=True), strict=True)
         }
+
+    def _pairs(self, request: Request) -> Sequence[str | None]:
+        if t.TEXT_PAIR not in request:
+            return [None] * request.items
+        pairs = self._decoded(request, t.TEXT_PAIR)
+        if any(pairs) and not self._task.takes_pairs:
+            raise InvalidInput(
+                f"{t.TEXT_PAIR.name}: expected none; {self._task.answers} are found in one text"
+            )
+        return pairs if self._task.needs_pair else [pair or None for pair in pairs]
 
     def _decoded(self, request: Request, tensor: t.Tensor) -> list[str]:
         texts, limit = [], self._settings.max_text_bytes

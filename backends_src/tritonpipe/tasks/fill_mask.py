@@ -89,7 +89,7 @@ class FillMask(TextTask):
 
     def read(self, item: Item, options: RankingOptions) -> Fillers:
         count = item[t.WANTED].sum()  # The rows after these are padding.
-        rows = item[FILLER_IDS][:count].tolist(), item[FILLER_SCORES][:count].tolist()
+        rows = item[FILLER_IDS][0, :count].tolist(), item[FILLER_SCORES][0, :count].tolist()
         masks = (
             tuple(map(Filler, map(self.tokenizer.word, ids), ids, scores))
             for ids, scores in zip(*rows, strict=True)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,23 +11,28 @@ from numpy.typing import ArrayLike
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.options import Options
 from tritonpipe.contract.results import TextResult
-from tritonpipe.contract.settings import TextModel
+from tritonpipe.contract.settings import ClassifierSettings, LongText, TextModel, TokenizerSettings
 from tritonpipe.contract.values import Count, unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.samples import SENTENCES
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import CLASSIFIER, Task
+from tritonpipe.text.sequences import TextInput
 
 if TYPE_CHECKING:
     from tritonpipe.models.texts import TextCard
     from tritonpipe.text.tokenizing import TextTokenizer, Tokens
 
 Item = Mapping[t.Tensor, t.Array]
-"""One text's row of each tensor."""
+"""One item's part of each tensor: a row for each of its token sequences, in order.
+
+A short text is one sequence. The texts themselves and `truncated` are single values.
+"""
 
 
 class TextOptions(Options):
     truncate: bool = True
+    long_text: LongText | None = None
 
 
 class RankingOptions(TextOptions):
@@ -40,8 +46,12 @@ class TextTask(Task, ABC):
     outputs: ClassVar[Sequence[t.Tensor]] = (t.RESULT,)
     options: ClassVar[type[TextOptions]] = TextOptions
     result: ClassVar[type[TextResult]]
+    tokenizer_settings: ClassVar[type[TokenizerSettings]] = TokenizerSettings
+    network_settings: ClassVar[type[ClassifierSettings]] = ClassifierSettings
     settings_type: ClassVar[type[TextModel]] = TextModel
-    """Those of its last stage. Any that a subclass adds are keys of its pipelines in a spec."""
+    """Those of its last stage. What a subclass of any of the three adds are keys of a spec."""
+    network: ClassVar[str] = "classifier"
+    """The stage that runs its network is named PIPELINE_NETWORK."""
     answers: ClassVar[str]
     """What it gives, in the plural. Its last stage is named PIPELINE_ANSWERS."""
     examples: ClassVar[Sequence[str]] = SENTENCES
@@ -50,6 +60,12 @@ class TextTask(Task, ABC):
     """Each makes a request of any sentence. `bench` takes the first that the model accepts."""
 
     takes_pairs: ClassVar[bool] = True
+    needs_pair: ClassVar[bool] = False
+    """Whether every item is a pair, even one whose second text is empty."""
+    merges_windows: ClassVar[bool] = False
+    """Whether `read` makes one result of a long text's windows, which are of about one length."""
+    long_text: ClassVar[LongText] = "truncate"
+    """Unless the spec or the request says otherwise."""
     marks: ClassVar[Sequence[t.Tensor]] = ()
     """What the tokenizer says of each token, beside its id. See `mark`."""
 
@@ -73,7 +89,20 @@ class TextTask(Task, ABC):
     def __init__(self, card: "TextCard", settings: TextModel) -> None:
         self.card = card
         self.settings: Any = settings
-        """In the last stage, an instance of `settings_type`."""
+        """Those of the stage that it works in."""
+
+    @classmethod
+    def inputs(cls) -> Sequence[t.Tensor]:
+        return t.TEXT, replace(t.TEXT_PAIR, optional=not cls.needs_pair)
+
+    @classmethod
+    def stage_settings(cls) -> Mapping[str, type[TextModel]]:
+        """By the stage's module, in the order of the stages."""
+        return {
+            "tokenizer": cls.tokenizer_settings,
+            "token_classifier" if cls.per_token else "classifier": cls.network_settings,
+            "text_results": cls.settings_type,
+        }
 
     @cached_property
     def tokenizer(self) -> "TextTokenizer":
@@ -81,13 +110,17 @@ class TextTask(Task, ABC):
 
         return TextTokenizer(self.card.folder, self.card.tokenizer_options, self.card.max_tokens)
 
+    def inputs_for(self, text: str, pair: str | None, options: Any) -> Sequence[TextInput]:
+        """What the model reads for one item. Each becomes a token sequence, or several windows."""
+        return [TextInput(text, pair)]
+
     def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
-        """One text's row of each of `marks`."""
+        """One sequence's row of each of `marks`."""
         return ()
 
     @abstractmethod
     def read(self, item: Item, options: Any) -> TextResult:
-        """One text's result, from what the network gave for it."""
+        """One item's result, from what the network gave for it."""
 
 
 def text_tasks() -> dict[str, type[TextTask]]:

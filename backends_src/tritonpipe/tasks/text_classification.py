@@ -18,6 +18,8 @@ class TextClassification(TextTask):
     result = Classification
     answers = "labels"
 
+    merges_windows = True
+
     auto_class = "AutoModelForSequenceClassification"
     heads: ClassVar[Mapping[str, Sequence[str]]] = {
         "bert": ("base_model.pooler.dense", "Tanh", "classifier"),
@@ -29,11 +31,11 @@ class TextClassification(TextTask):
 
     def read(self, item: Item, options: RankingOptions) -> Classification:
         logits, names = item[t.PREDICTIONS], self.card.labels
-        if len(logits) != len(names):
-            raise InvalidInput(
-                f"{t.PREDICTIONS.name}: expected {len(names)} logits, got {len(logits)}"
-            )
-        scores = ACTIVATIONS[self.card.activation](logits)
+        if (count := logits.shape[1]) != len(names):
+            raise InvalidInput(f"{t.PREDICTIONS.name}: expected {len(names)} logits, got {count}")
+        by_window = ACTIVATIONS[self.card.activation](logits)
+        # A label that stands alone, such as "toxic", fits a text if it fits any part of it.
+        scores = by_window.max(0) if self.card.activation == "sigmoid" else by_window.mean(0)
         labels = best_labels(scores, names, options.top_labels)
         return Classification(labels, item[t.TRUNCATED].item())
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer, models
 
 from tritonpipe.text.excerpts import Excerpt, ExcerptReader
+from tritonpipe.text.sequences import TextInput
 from tritonpipe.text.tokenizer_files import load_tokenizer
+from tritonpipe.text.windows import most_tokens, plan_windows
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,13 @@ class Tokens:
     special_tokens_mask: list[int]
     offsets: list[tuple[int, int]]
     """Each token's start and end in the whole of its text, in code points."""
+    sequence_ids: list[int | None]
+    """0 for each token of the text, 1 for those of its pair, and None for special ones."""
     truncated: bool
+    total: int
+    """The tokens of all its input's windows, with those that they share counted once."""
+    prompt_length: int
+    """How many of the text's first tokens are its prompt's."""
 
 
 class TextTokenizer:
@@ -45,24 +54,78 @@ class TextTokenizer:
     def word(self, token_id: int) -> str:
         return str(self._tokenizer.decode([token_id], skip_special_tokens=False))
 
-    def encode(self, text: str, pair: str = "") -> Tokens:
+    def encode(self, given: TextInput) -> Tokens:
         """Tokenise a text or a pair. If the model can't take it all, the longer one is cut.
 
         Threads may call this at once.
         """
-        texts = [text, pair] if pair else [text]
-        room = max(0, self.max_tokens - self._template.num_special_tokens_to_add(bool(pair)))
+        texts, room = _texts(given), self._room(given)
         parts = [self._reader.read(each, room + 1) for each in texts]
         if truncated := sum(len(part.encoding) for part in parts) > room:
-            shares = self._shares(texts, parts, room) if pair else [room]
+            shares = self._shares(texts, parts, room) if len(texts) == 2 else [room]
             for part, share in zip(parts, shares, strict=True):
-                # An encoding keeps what its last cut took off, and a pair's template would join
-                # every combination of those pieces. The second cut leaves one piece.
-                part.encoding.truncate(share + 1, direction=self._side)
-                part.encoding.truncate(share, direction=self._side)
-        whole = self._template.post_process(parts[0].encoding, parts[1].encoding if pair else None)
-        offsets = _offsets_in_texts(whole, [part.start for part in parts])
-        return Tokens(whole.ids, whole.type_ids, whole.special_tokens_mask, offsets, truncated)
+                self._cut(part.encoding, share)
+        whole = self._template.post_process(*(part.encoding for part in parts))
+        return Tokens(
+            whole.ids,
+            whole.type_ids,
+            whole.special_tokens_mask,
+            _offsets_in_texts(whole, parts),
+            whole.sequence_ids,
+            truncated,
+            len(whole),
+            _prompt_length(parts[0], given.prompt),
+        )
+
+    def windows(self, given: TextInput, limit: int) -> list[Tokens] | None:
+        """An input that is too long, in overlapping windows. None if it needs over `limit`.
+
+        Of a pair, the second text is in windows and the first is whole in each. They change roles
+        if the first is the longer and leaves too little room. If both are that long, one is cut.
+        """
+        texts, room = _texts(given), self._room(given)
+        parts = [self._reader.read(each, room + 1) for each in texts]
+        too_long = [len(part.encoding) > room * 3 // 4 for part in parts]
+        windowed, truncated = 0, False
+        if len(texts) == 2:
+            first_is_longer = not too_long[1] or len(texts[0]) > len(texts[1])
+            windowed = 0 if too_long[0] and first_is_longer else 1
+            other = parts[1 - windowed].encoding
+            if truncated := too_long[1 - windowed]:
+                self._cut(other, room // 2)
+            room -= len(other)
+        parts[windowed] = part = self._reader.read(texts[windowed], most_tokens(limit, room) + 1)
+        prompt_length = min(_prompt_length(parts[0], given.prompt), room // 2)
+        repeated = prompt_length if windowed == 0 else 0
+        if not part.is_whole or len(part.encoding) - repeated > most_tokens(limit, room - repeated):
+            return None
+
+        whole = self._template.post_process(*(each.encoding for each in parts))
+        offsets, sequence_ids = _offsets_in_texts(whole, parts), whole.sequence_ids
+        columns = (whole.ids, whole.type_ids, whole.special_tokens_mask, offsets, sequence_ids)
+        first = sequence_ids.index(windowed)
+        start, end = first + repeated, first + len(part.encoding)
+
+        def tokens(window: slice) -> Tokens:
+            kept = slice(start), slice(start + window.start, start + window.stop), slice(end, None)
+            rows: Any = (list(chain(*(column[piece] for piece in kept))) for column in columns)
+            ids, types, special, places, sources = rows
+            return Tokens(
+                ids, types, special, places, sources, truncated, len(whole), prompt_length
+            )
+
+        return list(map(tokens, plan_windows(part.encoding.word_ids[repeated:], room - repeated)))
+
+    def _room(self, given: TextInput) -> int:
+        """The tokens that the model takes, beside the special ones."""
+        special: int = self._template.num_special_tokens_to_add(given.pair is not None)
+        return max(0, self.max_tokens - special)
+
+    def _cut(self, encoding: Encoding, length: int) -> None:
+        # An encoding keeps what its last cut took off, and a pair's template would join every
+        # combination of those pieces. The second cut leaves one piece.
+        encoding.truncate(length + 1, direction=self._side)
+        encoding.truncate(length, direction=self._side)
 
     def _shares(self, texts: Sequence[str], parts: Sequence[Excerpt], room: int) -> list[int]:
         """How many tokens each of a pair keeps, by the library's `longest_first` rule."""
@@ -88,8 +151,19 @@ class TextTokenizer:
         return len(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
 
 
-def _offsets_in_texts(encoding: Encoding, starts: Sequence[int]) -> list[tuple[int, int]]:
-    """`starts` says where the excerpt of each text begins."""
+def _texts(given: TextInput) -> list[str]:
+    text = given.prompt + given.text
+    return [text] if given.pair is None else [text, given.pair]
+
+
+def _prompt_length(part: Excerpt, prompt: str) -> int:
+    if not prompt:
+        return 0
+    return sum(part.start + end <= len(prompt) for _, end in part.encoding.offsets)
+
+
+def _offsets_in_texts(encoding: Encoding, parts: Sequence[Excerpt]) -> list[tuple[int, int]]:
+    starts = [part.start for part in parts]
     offsets: list[tuple[int, int]] = encoding.offsets
     if not any(starts):
         return offsets
