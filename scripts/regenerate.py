@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 FIRST = ("task", "model")
 KINDS = {"string": "text", "integer": "whole number", "number": "number", "object": "table"}
+KINDS["boolean"] = "`true`, `false`"
 
 
 def generated() -> dict[Path, str]:
@@ -25,10 +26,11 @@ def generated() -> dict[Path, str]:
     return files
 
 
-def block(kind: str, name: str) -> str:
-    """`keys DEFINITION`, `graph MODEL` or `mermaid MODEL`."""
+def block(kind: str, name: str, base: str | None = None) -> str:
+    """`graph MODEL`, `mermaid MODEL`, or `keys DEFINITION`, less the keys of any `base`."""
     if kind == "keys":
-        return key_table(spec_schema()["$defs"][name])
+        definitions = spec_schema()["$defs"]
+        return key_table(definitions[name], definitions[base]["properties"] if base else {})
     drawn = diagrams(read_repository(ROOT / "model_repository"), name)
     return (
         f"```mermaid\n{as_mermaid(drawn)}\n```"
@@ -37,9 +39,11 @@ def block(kind: str, name: str) -> str:
     )
 
 
-def key_table(definition: dict) -> str:
+def key_table(definition: dict, shared: dict) -> str:
     rows = ["| Key | Takes | Default | Meaning |", "| --- | --- | --- | --- |"]
     for key in sorted(definition["properties"], key=lambda key: (*FIRST, key).index(key)):
+        if key in shared:
+            continue
         schema = definition["properties"][key]
         default = "required" if key in definition["required"] else spelt(schema["default"])
         rows.append(f"| `{key}` | {takes(schema)} | {default} | {schema['description']} |")

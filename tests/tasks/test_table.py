@@ -61,7 +61,8 @@ def test_a_copy_with_one_task_added_and_one_removed_works(tmp_path):
 
 def test_a_result_is_typed_by_its_task_whatever_other_keys_it_has():
     text = '{"labels": [], "entities": [], "masks": [], "truncated": false}'
-    types = {name: type(CLASSIFIER.read(text, TASKS[name])) for name in text_tasks()}
+    classifiers = [name for name, task in text_tasks().items() if task.kind is CLASSIFIER]
+    types = {name: type(CLASSIFIER.read(text, TASKS[name])) for name in classifiers}
     assert types == {
         "text-classification": tritonpipe.Classification,
         "token-classification": tritonpipe.Entities,

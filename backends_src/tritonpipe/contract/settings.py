@@ -36,6 +36,7 @@ Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"
 """Pillow's filters, in the order of its numbers for them."""
 Activation = Literal["softmax", "sigmoid", "none"]
 Pooling = Literal["pooler", "cls", "mean"]
+TextPooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 EngineName = Literal["auto", "torch"]
 LongText = Annotated[Literal["truncate", "window"], AnyCase]

@@ -1,6 +1,8 @@
 """Models on the Hugging Face hub. The cache comes first, so a fetched model needs no network."""
 
 import io
+import json
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -18,6 +20,8 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _PREPROCESSOR_FILES = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
 
+log = logging.getLogger(__name__)
+
 
 def snapshot(
     repo_id: str, revision: str | None, *, weights: bool, on_bytes: OnBytes = lambda count: None
@@ -27,22 +31,54 @@ def snapshot(
     if cached and _has_preprocessor(cached):
         return cached
 
-    def get(*patterns: str) -> Path:
-        return Path(_download(repo_id, revision, *patterns, tqdm_class=_silent_tqdm(on_bytes)))
+    def get(*patterns: str, under: Path = Path()) -> Path:
+        bar = _silent_tqdm(on_bytes)
+        return Path(_download(repo_id, revision, *patterns, under=under, tqdm_class=bar))
 
     try:
         folder = get()
+        if (under := network_folder(folder).relative_to(folder)).parts:
+            get(under=under)
         for pattern in WEIGHT_FILES:
-            if weights and not _has_weights(folder):
-                folder = get(pattern)
+            if weights and not _has_weights(folder / under):
+                folder = get(pattern, under=under)
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         if cached:
             return cached
         raise ModelError(
             f"not a local folder, not in the cache, and the hub did not give it: {gist(error)}"
         ) from error
-    if not (folder / "config.json").exists() or (weights and not _has_weights(folder)):
+    if not _has_network(folder, weights):
         raise ModelError("the hub has no transformers config and weights under that name")
+    return folder
+
+
+def add_file(repo_id: str, folder: Path, name: str) -> None:
+    """Put one more file in a snapshot's folder, if the model has it. The hub is asked only once."""
+    from huggingface_hub import get_cached_repo_tree, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError, RemoteEntryNotFoundError
+
+    commit, listed = folder.name, None
+    with suppress(CachedRepoTreeNotFoundError):  # transformers fills a cache without the listing.
+        listed = any(file.path == name for file in get_cached_repo_tree(repo_id, revision=commit))
+    if listed is False or try_to_load_from_cache(repo_id, name, revision=commit) is not None:
+        return
+    try:
+        with suppress(RemoteEntryNotFoundError):
+            hf_hub_download(repo_id, name, revision=commit, tqdm_class=_silent_tqdm(lambda _: None))
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        problem = f"{name} is not in the cache, and the hub did not give it: {gist(error)}"
+        if listed:
+            raise ModelError(problem) from error
+        log.warning("warning: %s: going on as if it had no such file: %s", repo_id, problem)
+
+
+def network_folder(folder: Path) -> Path:
+    """Where a model's config and weights are. Early sentence-transformers used a subfolder."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        inner = Path(json.loads((folder / "modules.json").read_bytes())[0]["path"])
+        if inner.name == str(inner) != "..":
+            return folder / inner
     return folder
 
 
@@ -75,21 +111,24 @@ def missing_bytes(repo_id: str, revision: str | None) -> int:
     )
 
 
-def _download(repo_id: str, revision: str | None, *patterns: str, **options: Any) -> Any:
-    """The hub's `snapshot_download`, of the small files and those that match `patterns`."""
+def _download(
+    repo_id: str, revision: str | None, *patterns: str, under: Path = Path(), **options: Any
+) -> Any:
+    """The hub's `snapshot_download`, of one folder's small files and those that match."""
     with needs_extra("stages"):
         from huggingface_hub import snapshot_download
 
-    allowed = [*_SMALL_FILES, *patterns]
+    allowed = [(under / pattern).as_posix() for pattern in (*_SMALL_FILES, *patterns)]
+    deeper = (under / "*/*").as_posix()
     return snapshot_download(
-        repo_id, revision=revision, allow_patterns=allowed, ignore_patterns=["*/*"], **options
+        repo_id, revision=revision, allow_patterns=allowed, ignore_patterns=[deeper], **options
     )
 
 
 def _cached(repo_id: str, revision: str | None, weights: bool) -> Path | None:
     with suppress(OSError, ValueError):
         folder = Path(_download(repo_id, revision, local_files_only=True))
-        if (folder / "config.json").exists() and (not weights or _has_weights(folder)):
+        if _has_network(folder, weights):
             return folder
     return None
 
@@ -116,8 +155,14 @@ def _silent_tqdm(on_bytes: OnBytes) -> type:
     return SilentTqdm
 
 
+def _has_network(folder: Path, weights: bool) -> bool:
+    folder = network_folder(folder)
+    return (folder / "config.json").exists() and (not weights or _has_weights(folder))
+
+
 def _has_preprocessor(folder: Path) -> bool:
     """Whether a tokenizer or processor is cached; another program may have fetched weights only."""
+    folder = network_folder(folder)
     if any(any(folder.glob(pattern)) for pattern in _PREPROCESSOR_FILES):
         return True
     return b'"pretrained_cfg"' in (folder / "config.json").read_bytes()  # timm's is in there.

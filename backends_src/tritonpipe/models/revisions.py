@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tritonpipe.contract.settings import DetectorNetwork, ModelSettings
-from tritonpipe.models.hub import WEIGHT_FILES
+from tritonpipe.models.hub import WEIGHT_FILES, network_folder
 from tritonpipe.models.sources import is_local, locate
 from tritonpipe.models.torchvision_zoo import state_dict_file
 
@@ -19,7 +19,7 @@ def weights_revision(settings: ModelSettings, root: Path) -> str:
         return source.path.name  # The hub's cache names a snapshot's folder by its commit.
     if not source.path.is_dir():
         return _sha256([source.path])
-    shards = (sorted(source.path.glob(pattern)) for pattern in WEIGHT_FILES)
+    shards = (sorted(network_folder(source.path).glob(pattern)) for pattern in WEIGHT_FILES)
     return _sha256(next(filter(None, shards), []))
 
 

@@ -59,7 +59,7 @@ def locate(model: ModelSettings, root: Path, *, weights: bool = False) -> ModelS
     path = root / name
     kind = _KIND_BY_SUFFIX.get(path.suffix.lower())
     if path.is_dir():
-        if not (path / "config.json").is_file():
+        if not any((path / name).is_file() for name in ("config.json", "modules.json")):
             raise ModelError(f"{path} has no config.json, so it is not a transformers folder")
         return ModelSource("transformers", path)
     if kind is None and path.exists():

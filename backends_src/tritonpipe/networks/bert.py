@@ -6,8 +6,9 @@ all texts are packed into one matrix, and are spread back into rows only for att
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -34,6 +35,21 @@ _DISTILBERT_PARTS = {
     "down": "ffn.lin2",
     "output_norm": "output_layer_norm",
 }
+_MPNET_PARTS = _BERT_PARTS | {
+    "query": "attention.attn.q",
+    "key": "attention.attn.k",
+    "value": "attention.attn.v",
+    "attention_out": "attention.attn.o",
+    "attention_norm": "attention.LayerNorm",
+}
+_PARTS = {
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT_PARTS),
+    "distilbert": _DISTILBERT_PARTS,
+    "mpnet": _MPNET_PARTS,
+}
+
+Positions = Literal["first", "unmasked", "all"]
+"""Those of a text whose states are read: by a classifier, an embedder and a per-token model."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,7 @@ class EncoderLayer(nn.Module):
         value = self._by_head(packing.unpack(self.value(tokens)))
         if first_only:
             tokens, packing = packing.unpack(tokens)[:, 0].contiguous(), Packing(packing.texts, 1)
+            visible = visible[:, :, :1]
         query = self._by_head(packing.unpack(self.query(tokens)))
         attended = scaled_dot_product_attention(query, key, value, visible)
         projected = self.attention_out(packing.pack(attended.transpose(1, 2).flatten(2)))
@@ -89,29 +106,32 @@ class Bert:
     @staticmethod
     def can_run(config: Any) -> bool:
         return (
-            config.model_type in ("bert", "distilbert", "roberta", "xlm-roberta")
+            config.model_type in _PARTS
             and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
             and getattr(config, "position_embedding_type", "absolute") == "absolute"
             and not getattr(config, "is_decoder", False)
         )
 
-    def __init__(self, model: Any, runtime: Runtime, per_token: bool) -> None:
-        self._runtime, self._per_token = runtime, per_token
+    def __init__(self, model: Any, runtime: Runtime, read: Positions) -> None:
+        self._runtime, self._first_only = runtime, read == "first"
         # Packing gives each batch its own shape, and drops the predictions at masked positions.
-        self._packed = not runtime.engine.static_shapes and not per_token
-        body = model.base_model
-        self._distilled = model.config.model_type == "distilbert"
-        layers = body.transformer.layer if self._distilled else body.encoder.layer
-        parts = _DISTILBERT_PARTS if self._distilled else _BERT_PARTS
-        heads = model.config.num_attention_heads
+        self._packed = not runtime.engine.static_shapes and read != "all"
+        body, model_type = model.base_model, model.config.model_type
+        self._has_types = model_type not in ("distilbert", "mpnet")
+        encoder = body.transformer if model_type == "distilbert" else body.encoder
+        parts, heads = _PARTS[model_type], model.config.num_attention_heads
         self._embed = body.embeddings.to(runtime.device)
-        self._layers = nn.ModuleList(EncoderLayer(layer, parts, heads) for layer in layers)
+        self._layers = nn.ModuleList(EncoderLayer(layer, parts, heads) for layer in encoder.layer)
         runtime.place(self._layers)
+        self._position_bias = None
+        if model_type == "mpnet":  # It adds a bias for the tokens' distance to every attention.
+            del encoder.layer  # Or the weights that the engine has replaced would stay in memory.
+            self._position_bias = encoder.to(runtime.device).compute_position_bias
 
     def __call__(
         self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
     ) -> Outputs:
-        segments = {} if self._distilled else {"token_type_ids": types}
+        segments = {"token_type_ids": types} if self._has_types else {}
         rows = self._embed(input_ids=ids, position_ids=positions, **segments)
         visible = mask.bool()
         packing = Packing(len(ids), ids.shape[1])
@@ -120,12 +140,15 @@ class Bert:
             needed[:, 0] = True  # The classifier reads this one even if it is masked.
             packing = Packing(len(ids), ids.shape[1], needed.flatten().nonzero()[:, 0])
 
+        visible = visible[:, None, None]
+        if self._position_bias:
+            visible = self._position_bias(rows[:1]).where(visible, -torch.inf)
         tokens = packing.pack(rows)
         with self._runtime.autocast():
             for layer in self._layers:
-                first_only = layer is self._layers[-1] and not self._per_token
-                tokens = layer(tokens, packing, visible[:, None, None], first_only)
-        return {"states": (packing.unpack(tokens) if self._per_token else tokens).float()}
+                first_only = layer is self._layers[-1] and self._first_only
+                tokens = layer(tokens, packing, visible, first_only)
+        return {"states": (tokens if self._first_only else packing.unpack(tokens)).float()}
 
 
 def bert_head(model: Any, layers: Sequence[str]) -> nn.Module:

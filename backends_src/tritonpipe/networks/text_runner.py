@@ -1,4 +1,4 @@
-"""Token ids to logits, for many texts at once."""
+"""Token ids to logits or embeddings, for many texts at once."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from torch import Tensor
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.contract.tensors import Array
 from tritonpipe.errors import blame
-from tritonpipe.models.texts import TextCard, describe_text_model
+from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.engines.interface import Example
 from tritonpipe.networks.loaders import hub_text
 from tritonpipe.networks.out_of_memory import halving_on_oom
@@ -85,7 +85,7 @@ class TextRunner:
 
     @torch.inference_mode()
     def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
-        """Each text's logits, from a model that classifies whole texts."""
+        """Each text's logits, from a model that classifies whole texts, or its embedding."""
         results: dict[int, Array] = {}
 
         def run(share: Sequence[int]) -> None:
@@ -141,17 +141,20 @@ class TextRunner:
 
     def _states(self, rows: list[TokenRow]) -> Tensor:
         length = self._padded(max(len(row.ids) for row in rows))
-        planes = np.zeros((3 if rows[0].positions is None else 4, len(rows), length), np.int64)
+        planes = np.zeros((5, len(rows), length), np.int64)
         planes[0] = self._network.pad_id or 0
         for index, row in enumerate(rows):
-            for plane, values in enumerate((row.ids, row.mask, row.types, row.positions)):
+            pooled = row.mask if row.wanted is None else row.mask & row.wanted
+            for plane, values in enumerate((row.ids, row.mask, row.types, row.positions, pooled)):
                 if values is not None:
                     planes[plane, index, : len(values)] = values
-        return self._body(*torch.from_numpy(planes).to(self.runtime.device))["states"]
+        *inputs, kept = torch.from_numpy(planes).to(self.runtime.device)
+        states = self._body(*inputs[: 3 if rows[0].positions is None else 4])["states"]
+        return self._network.pool(states, inputs[1], kept) if self._network.pool else states
 
 
 def load_text_runner(settings: ClassifierSettings, root: Path, device: torch.device) -> TextRunner:
-    card = describe_text_model(settings, root, weights=True)
+    card = text_task(settings.task).describe(settings, root, weights=True)
     with blame(settings.model):
         runner = TextRunner(card, settings, device)
         runner.warm_up()

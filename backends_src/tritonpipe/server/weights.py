@@ -13,9 +13,9 @@ from tritonpipe.models import hub
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.models.image_models import describe_image_model
 from tritonpipe.models.sources import TORCHVISION, is_local
-from tritonpipe.models.texts import describe_text_model
 from tritonpipe.models.torchvision_zoo import state_dict_file
 from tritonpipe.repository.reading import StoredModel
+from tritonpipe.tasks.text import text_task
 
 _Network = ClassifierSettings | DetectorNetwork | ImageNetwork
 
@@ -29,7 +29,8 @@ def fetch_weights(models: Iterable[StoredModel], root: Path) -> dict[str, Path]:
         settings = model.settings()
         with blame(model.name):
             if isinstance(settings, ClassifierSettings):
-                paths[settings.model] = describe_text_model(settings, root, weights=True).folder
+                card = text_task(settings.task).describe(settings, root, weights=True)
+                paths[settings.model] = card.folder
             elif isinstance(settings, ImageNetwork):
                 source = describe_image_model(settings, root, weights=True).source
                 paths[settings.model] = source.path

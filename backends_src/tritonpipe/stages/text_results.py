@@ -6,7 +6,6 @@ from typing import ClassVar
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import to_json
 from tritonpipe.contract.settings import DEFAULT_TEXT_TASK
-from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import item_column, text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.tasks.text import Item, text_task
@@ -24,7 +23,7 @@ class TextResults(SimpleStage):
         parameters = {"task": self.default_task, **context.parameters}
         task = text_task(parameters["task"].lower())
         settings = task.settings_type.from_parameters(parameters)
-        self._task = task(describe_text_model(settings, context.models_root), settings)
+        self._task = task(task.describe(settings, context.models_root), settings)
         inputs = (*task.reads, *task.marks, t.TRUNCATED)
         self._of_items = [tensor for tensor in inputs if tensor in (*t.TEXTS, t.TRUNCATED)]
         self._of_sequences = [tensor for tensor in inputs if tensor not in self._of_items]

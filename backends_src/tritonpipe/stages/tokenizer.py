@@ -8,7 +8,6 @@ import numpy as np
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.settings import DEFAULT_TEXT_TASK
 from tritonpipe.errors import InvalidInput, blame
-from tritonpipe.models.texts import describe_text_model
 from tritonpipe.stages.rows import check_total_bytes, padded, total_bytes
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.tasks.text import TextOptions, text_task
@@ -23,7 +22,7 @@ class Tokenizer(SimpleStage):
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # This stage scales by instances.
         task = text_task(context.parameters.get("task", DEFAULT_TEXT_TASK).lower())
         self._settings = task.tokenizer_settings.from_parameters(context.parameters)
-        self._task = task(describe_text_model(self._settings, context.models_root), self._settings)
+        self._task = task(task.describe(self._settings, context.models_root), self._settings)
         self._counts_sequences = t.SEQUENCE_COUNT.name in (out.name for out in context.outputs)
         self._tokenizer = self._task.tokenizer
         self._tokenizer.encode(TextInput("warm up"))

@@ -17,6 +17,8 @@ _CLASSES = {
     "image-embedding": "image_embedding.ImageEmbedding",
     "text-classification": "text_classification.TextClassification",
     "token-classification": "token_classification.TokenClassification",
+    "text-embedding": "text_embedding.TextEmbeddingTask",
+    "rerank": "rerank.Rerank",
     "fill-mask": "fill_mask.FillMask",
 }
 

@@ -14,13 +14,13 @@ from tritonpipe.contract.results import TextResult
 from tritonpipe.contract.settings import ClassifierSettings, LongText, TextModel, TokenizerSettings
 from tritonpipe.contract.values import Count, unknown
 from tritonpipe.errors import ConfigError
+from tritonpipe.models.texts import TextCard, describe_text_model
 from tritonpipe.samples import SENTENCES
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.task import CLASSIFIER, Task
 from tritonpipe.text.sequences import TextInput
 
 if TYPE_CHECKING:
-    from tritonpipe.models.texts import TextCard
     from tritonpipe.text.tokenizing import TextTokenizer, Tokens
 
 Item = Mapping[t.Tensor, t.Array]
@@ -69,6 +69,8 @@ class TextTask(Task, ABC):
     marks: ClassVar[Sequence[t.Tensor]] = ()
     """What the tokenizer says of each token, beside its id. See `mark`."""
 
+    describe = staticmethod(describe_text_model)
+    """Reads the card of one of its models."""
     auto_class: ClassVar[str]
     """The transformers class that loads its models."""
     heads: ClassVar[Mapping[str, Sequence[str]]] = {}
@@ -86,7 +88,7 @@ class TextTask(Task, ABC):
     reads: ClassVar[Sequence[t.Tensor]]
     """What `read` needs, beside `marks` and `truncated`."""
 
-    def __init__(self, card: "TextCard", settings: TextModel) -> None:
+    def __init__(self, card: TextCard, settings: TextModel) -> None:
         self.card = card
         self.settings: Any = settings
         """Those of the stage that it works in."""

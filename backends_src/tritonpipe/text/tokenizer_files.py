@@ -4,17 +4,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tokenizers import BertWordPieceTokenizer, Tokenizer
+from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers
 
 from tritonpipe.errors import ModelError, gist
 
 
 def load_tokenizer(folder: Path, options: Mapping[str, Any]) -> Any:
-    """A `tokenizers.Tokenizer`. `options` are those of the folder's `tokenizer_config.json`."""
+    """A `tokenizers.Tokenizer`. `options` are those of the folder's `tokenizer_config.json`.
+
+    Our own option `lower_first` lowers a text's case before the tokenizer's own steps.
+    """
     try:
-        return _read(folder, options)
+        tokenizer = _read(folder, options)
     except Exception as error:  # tokenizers raises bare Exceptions.
         raise ModelError(f"can't load the tokenizer in {folder}: {gist(error)}") from error
+    if options.get("lower_first"):
+        own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+    return tokenizer
 
 
 def _read(folder: Path, options: Mapping[str, Any]) -> Any:

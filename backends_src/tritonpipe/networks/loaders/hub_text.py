@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,13 +11,20 @@ import transformers
 from torch import Tensor, nn
 
 from tritonpipe.contract.settings import ClassifierSettings, Precision
+from tritonpipe.errors import ModelError, gist
+from tritonpipe.models.sentence_transformers import EmbeddingCard
+from tritonpipe.models.sources import read_json
 from tritonpipe.models.texts import TextCard
 from tritonpipe.networks.bert import Bert, bert_head
-from tritonpipe.networks.loaders.pretrained import load_pretrained
+from tritonpipe.networks.loaders.pretrained import load_partly, load_pretrained
 from tritonpipe.networks.outputs import Forward, Outputs
 from tritonpipe.networks.runtime import Runtime, Traits, choose_runtime
+from tritonpipe.networks.sentence_layers import embedding_head, pool_tokens
 from tritonpipe.tasks.text import text_task
 from tritonpipe.text.rows import TokenLimits
+
+# Of these, sentence-transformers runs the encoder alone.
+_ENCODERS = {"t5": "T5EncoderModel", "mt5": "MT5EncoderModel", "umt5": "UMT5EncoderModel"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +41,13 @@ class TextNetwork:
     """Whether a text may be padded, with no change to its answer."""
     is_bert: bool
     """Whether `body` is a `Bert`, which skips padding on the CPU, or transformers' own pass."""
+    pool: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
+    """For an embedder, between `body` and `head`. See `pool_tokens`."""
 
 
 def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> TextNetwork:
+    if isinstance(card, EmbeddingCard):
+        return _load_embedder(card, settings, device)
     task = text_task(settings.task)
     model = load_pretrained(getattr(transformers, task.auto_class), card.folder, settings.task)
     config, limits = model.config, _limits(model, card)
@@ -48,7 +60,7 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
         needs_precision = per_token or card.activation == "none"
         safe: tuple[Precision, ...] = ("fp16",) if needs_precision else ("fp16", "bf16")
         runtime = choose_runtime(device, settings, Traits(safe, fusable=True))
-        body = Bert(model, runtime, per_token)
+        body = Bert(model, runtime, "all" if per_token else "first")
         head = bert_head(model, task.heads[config.model_type]).to(device)
     else:
         runtime = choose_runtime(device, settings, Traits())
@@ -60,14 +72,55 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
     return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, is_bert)
 
 
+def _load_embedder(
+    card: EmbeddingCard, settings: ClassifierSettings, device: torch.device
+) -> TextNetwork:
+    """Its `head` gives embeddings in the place of logits."""
+    model_type = read_json(card.folder / "config.json").get("model_type", "")
+    auto_class = getattr(transformers, _ENCODERS.get(model_type, "AutoModel"))
+    model, _ = load_partly(auto_class, card.folder, settings.task, "pooler.")
+    width = _state_width(model)
+    head = embedding_head(card, width).to(device)
+    limits, is_bert = _limits(model, card), Bert.can_run(model.config)
+    pad_id = getattr(model.config, "pad_token_id", None) or 0  # The mask tells where a text ends.
+    pads = is_bert or _ignores_padding(model, pad_id, limits.tokens)
+    traits = Traits(("fp16",), fusable=True) if is_bert else Traits()
+    runtime = choose_runtime(device, settings, traits)
+    body: Forward
+    if is_bert:
+        body = Bert(model, runtime, "unmasked")
+    else:
+        body = _transformers_forward(model, runtime, takes_types=limits.types > 0)
+    pool = partial(pool_tokens, card.pooling)
+    return TextNetwork(body, head, runtime, limits, 0, pad_id, pads, is_bert, pool)
+
+
+def _state_width(model: Any) -> int:
+    ones = torch.ones(1, 8, dtype=torch.int64)
+    try:
+        return int(model(input_ids=ones, attention_mask=ones).last_hidden_state.shape[2])
+    except Exception as error:  # Each architecture fails in its own way.
+        raise ModelError(
+            f"a {type(model).__name__} gives no state for each token of a text: {gist(error)}"
+        ) from error
+
+
 def _ignores_padding(model: Any, pad_id: int, most_tokens: int) -> bool:
     """Whether padding leaves an FP32 model's answer as it is. In FNet and ConvBERT it does not."""
     length = min(8, most_tokens // 2)
     mask = torch.tensor([[1] * length + [0] * length])
     ids = mask.where(mask.bool(), pad_id)
-    alone = model(input_ids=ids[:, :length], attention_mask=mask[:, :length]).logits[0]
-    padded = model(input_ids=ids, attention_mask=mask).logits[0]
+    alone = _answer(model(input_ids=ids[:, :length], attention_mask=mask[:, :length]))[0]
+    padded = _answer(model(input_ids=ids, attention_mask=mask))[0]
     return torch.allclose(alone, padded[: len(alone)], rtol=1e-4, atol=1e-4)
+
+
+def _answer(output: Any) -> Tensor:
+    """A transformers model's logits, or if it has no head, its last layer."""
+    if "start_logits" in output:
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)
+    found: Tensor = output.logits if "logits" in output else output.last_hidden_state
+    return found
 
 
 def _limits(model: Any, card: TextCard) -> TokenLimits:
@@ -89,6 +142,6 @@ def _transformers_forward(model: Any, runtime: Runtime, takes_types: bool) -> Fo
         optional = {"token_type_ids": types if takes_types else None, "position_ids": positions}
         given = {name: value for name, value in optional.items() if value is not None}
         with runtime.autocast():
-            return {"states": model(input_ids=ids, attention_mask=mask, **given).logits.float()}
+            return {"states": _answer(model(input_ids=ids, attention_mask=mask, **given)).float()}
 
     return forward
