@@ -1,0 +1,80 @@
+"""Prints the figures that `eval` has measured."""
+
+from functools import singledispatch
+
+from tritonpipe.cli.terminal import out, printable, say, table
+from tritonpipe.evaluation import accuracy, coco, image_accuracy, neighbours, reranking, similarity
+
+
+@singledispatch
+def report(scores: object, model: str) -> None:
+    """Each type of scores has its function below."""
+    raise NotImplementedError
+
+
+@report.register
+def _ap(scores: coco.DetectionScores, model: str) -> None:
+    rows = {"boxes": ""} | (
+        {"masks": "mask_"} if isinstance(scores, coco.SegmentationScores) else {}
+    )
+    kind = [""] if len(rows) > 1 else []
+    grid = table(*kind, "pictures>", "AP>", "AP50>", "AP75>", "small>", "medium>", "large>")
+    for title, prefix in rows.items():
+        names = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
+        values = (getattr(scores, prefix + name) for name in names)
+        cells = ("-" if value is None else f"{100 * value:.1f}" for value in values)
+        grid.add_row(*([title] if kind else []), str(scores.images), *cells)
+    out.print(grid)
+    if isinstance(scores, coco.SegmentationScores) and scores.no_mask_ap:
+        say(f"No mask AP: {scores.no_mask_ap}")
+    if scores.unmatched_labels:
+        say(f"Left out, as no class has their name: {', '.join(scores.unmatched_labels)}")
+
+
+@report.register
+def _top(scores: image_accuracy.TopScores, model: str) -> None:
+    for rank, share, count in (
+        (1, scores.accuracy, scores.correct),
+        (image_accuracy.TOP, scores.top5_accuracy, scores.top5_correct),
+    ):
+        out.print(
+            f"Top-{rank} accuracy of {printable(model)} {share:.2%}: {count} of {scores.total}",
+            style="bold",
+        )
+    if scores.ambiguous:
+        say(f"Pictures whose name fits several classes, any of which counts: {scores.ambiguous}")
+    if not scores.correct:
+        say("Nothing was right. If the names are numbers, they were read as the model's class ids.")
+
+
+@report.register
+def _neighbours(scores: neighbours.NeighbourScores, model: str) -> None:
+    figures = (
+        f"{scores.accuracy:.2%}: {scores.correct} of {scores.total}, in {scores.classes} classes"
+    )
+    out.print(f"Nearest-neighbour accuracy of {printable(model)} {figures}", style="bold")
+    if scores.alone:
+        say(f"Pictures that are alone in their class, and so not scored: {scores.alone}")
+
+
+@report.register
+def _accuracy(scores: accuracy.ClassificationScores, model: str) -> None:
+    out.print(f"Accuracy {scores.accuracy:.2%}: {scores.correct} of {scores.total}", style="bold")
+    grid = table("true \\ predicted", *(f"{printable(label)}>" for label in scores.labels))
+    for label, row in zip(scores.labels, scores.confusion, strict=True):
+        grid.add_row(printable(label), *map(str, row))
+    out.print(grid)
+
+
+@report.register
+def _spearman(scores: similarity.SimilarityScores, model: str) -> None:
+    figures = f"{100 * scores.spearman:.1f}, on {scores.total} pairs"
+    out.print(f"Spearman correlation of {printable(model)} {figures}", style="bold")
+
+
+@report.register
+def _map(scores: reranking.RerankingScores, model: str) -> None:
+    figures = f"{100 * scores.map:.1f}, on {scores.queries} queries"
+    out.print(f"MAP of {printable(model)} {figures}", style="bold")
+    if scores.left_out:
+        say(f"Queries left out, as their documents are all relevant or all not: {scores.left_out}")
