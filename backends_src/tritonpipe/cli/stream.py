@@ -12,10 +12,11 @@ from tritonpipe.stream.dialects import DIALECTS, DialectName
 from tritonpipe.stream.reader import StreamReader
 from tritonpipe.stream.session import Session
 from tritonpipe.stream.tokens import TokenPipeline
-from tritonpipe.tasks.task import CLASSIFIER
+from tritonpipe.tasks.task import ANSWERER, CLASSIFIER, RERANKER, TEXT_EMBEDDER
 
 # A host has its own timeouts, and would rather hear of a lost server than wait for it.
 _RETRY_SECONDS = 5
+_OTHER_KINDS = (TEXT_EMBEDDER, RERANKER, ANSWERER)
 
 
 def command(
@@ -32,7 +33,7 @@ def command(
     file = source.open("rb") if source and source != Path("-") else sys.stdin
     intake = StreamReader(file.fileno())
     with (
-        connect(CLASSIFIER, url, spec, model, api_key) as (found, name),
+        connect(CLASSIFIER, url, spec, model, api_key, _OTHER_KINDS) as (found, name),
         Client(found.url, api_key=api_key, retry_for=_RETRY_SECONDS) as client,
     ):
         try:

@@ -29,6 +29,8 @@ class Dialect:
     answer: Callable[[Prediction], str]
     refuse: Callable[[str], str]
     in_array: bool = False
+    opening: str | None = None
+    """A whole JSON object that is written before any request is read."""
 
 
 def _members(**values: object) -> str:
@@ -72,6 +74,10 @@ def _control(fields: Mapping[str, Any]) -> str:
         return _members(process_stats=_memory())
     if type(count) is not int or count < 1:
         raise InvalidInput(f"num_allocations: expected a positive number, got {quoted(count)}")
+    return _thread_settings(count)
+
+
+def _thread_settings(count: int) -> str:
     return _members(thread_settings={"num_threads_per_allocation": 1, "num_allocations": count})
 
 
@@ -96,5 +102,6 @@ DIALECTS: dict[DialectName, Dialect] = {
         _answer_ml_cpp,
         lambda why: _members(error={"error": why}),
         in_array=True,
+        opening=f'{{"request_id": "ignore", {_thread_settings(1)}}}',
     ),
 }

@@ -27,17 +27,21 @@ class StreamReply:
 
 
 class Session:
-    def __init__(self, classifier: TokenPipeline, dialect: Dialect, reader: StreamReader) -> None:
-        self._classifier, self._dialect, self._reader = classifier, dialect, reader
+    def __init__(self, pipeline: TokenPipeline, dialect: Dialect, reader: StreamReader) -> None:
+        self._pipeline, self._dialect, self._reader = pipeline, dialect, reader
         self._lost: Unavailable | None = None
 
     def run(self, out: TextIO) -> int:
         """Returns how many requests failed. Raises at the end if the server has gone away."""
         # An answer with a logit for every word of the vocabulary can take 62 MB.
-        in_flight = 2 if self._classifier.vocabulary_wide else _CALLS_IN_FLIGHT
+        in_flight = 2 if self._pipeline.vocabulary_wide else _CALLS_IN_FLIGHT
         in_array, failed, comma = self._dialect.in_array, 0, ""
         out.write("[" if in_array else "")
         try:
+            if self._dialect.opening:
+                out.write(f"{self._dialect.opening}\n")
+                out.flush()
+                comma = ","
             for replies in in_order(self._answer, self._groups(), in_flight):
                 for reply in replies:
                     failed += isinstance(reply.outcome, TritonpipeError)
@@ -53,7 +57,7 @@ class Session:
 
     def _groups(self) -> Iterator[Sequence[Document]]:
         """Group requests that arrived together into calls. No request waits for a later one."""
-        size = 1 if self._classifier.per_token else _REQUESTS_IN_A_CALL
+        size = 1 if self._pipeline.per_token else _REQUESTS_IN_A_CALL
         for arrived in self._dialect.split(self._reader):
             yield from (arrived[start : start + size] for start in range(0, len(arrived), size))
 
@@ -79,9 +83,9 @@ class Session:
         if self._lost:
             return [self._lost] * len(requests)
         try:
-            return self._classifier.predict(requests)
+            return self._pipeline.predict(requests)
         except TritonpipeError as error:
-            if not isinstance(error, InvalidInput) and not self._classifier.reachable():
+            if not isinstance(error, InvalidInput) and not self._pipeline.reachable():
                 self._lost = Unavailable(f"the server has gone away: {error}")
                 self._reader.wind_down()
             if len(requests) == 1:

@@ -1,4 +1,4 @@
-"""A stream's token requests, and how they travel to a pipeline's classifier."""
+"""A stream's token requests, and how they travel to a pipeline's network."""
 
 import json
 import time
@@ -13,10 +13,11 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
 from tritonpipe.contract.values import quoted
 from tritonpipe.errors import InvalidInput
+from tritonpipe.tasks.task import ANSWERER, tensor_names
 from tritonpipe.tasks.text import text_tasks
 
 Tokens = dict[str, Array]
-"""The classifier's inputs by name, all of one shape [N,L]."""
+"""The network's inputs by name, all of one shape [N,L]."""
 
 _INPUTS = (t.TOKEN_IDS, t.ATTENTION_MASK, t.TOKEN_TYPE_IDS, t.POSITION_IDS)
 
@@ -57,14 +58,21 @@ def _integers(name: str, rows: Any) -> Array:
 @dataclass(frozen=True)
 class Prediction:
     logits: Array
-    """[N,C], or [N,L,C] from a model that predicts per token."""
+    """[N,C] logits or embeddings, or [N,L,C] from a model that predicts per token.
+
+    From one that answers questions it is [2N,1,L], as ml-cpp has it: for each text in turn, the
+    logits of the answer's start, then those of its end.
+    """
     tokens: Array | None
     seconds: float
 
 
 class TokenPipeline:
     def __init__(self, client: Client, pipeline: str) -> None:
-        self._client, self._model = client, f"{pipeline}_classifier"
+        tensors = tensor_names(client.metadata(pipeline))
+        task = next(task for task in text_tasks().values() if task.kind.offered_by(*tensors))
+        self._client, self._model = client, f"{pipeline}_{task.network}"
+        self._finds_spans = ANSWERER.met_by(*tensors)
         offered = {output["name"] for output in client.metadata(self._model)["outputs"]}
         self._outputs = [o.name for o in (t.PREDICTIONS, t.TOKENS) if o.name in offered]
         self.per_token = t.TOKENS.name in offered
@@ -79,6 +87,10 @@ class TokenPipeline:
         started = time.monotonic()
         inputs = {name: _stacked([tokens[name] for tokens in requests]) for name in requests[0]}
         reply = self._client.infer(self._model, inputs, outputs=self._outputs)
+        if self._finds_spans:
+            by_text = reply[t.PREDICTIONS.name].transpose(0, 2, 1)
+            logits = by_text.reshape(-1, 1, by_text.shape[2])
+            return [Prediction(logits, None, time.monotonic() - started)]
         ends = np.cumsum([len(tokens[t.TOKEN_IDS.name]) for tokens in requests])
         return [
             Prediction(logits, reply.get(t.TOKENS.name), time.monotonic() - started)

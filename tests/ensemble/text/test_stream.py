@@ -126,12 +126,13 @@ def test_ml_cpp_answers_in_one_array(text_server, model):
     found = json.loads(
         stream(text_server, text.encode(), "--dialect=ml-cpp", "--model", model).stdout
     )
-    assert [reply["request_id"] for reply in found] == list("01234")
-    result, bad, threads, ack, stats = found
+    assert [reply["request_id"] for reply in found] == ["ignore", *"01234"]
+    opening, result, bad, threads, ack, stats = found
     expected = np.array([logits(model, first), logits(model, second)], ndmin=3)
     np.testing.assert_allclose(result["result"]["inference"], expected, rtol=0, atol=1e-4)
     assert set(result) == {"request_id", "cache_hit", "time_ms", "result"}
     assert "tokens: expected a list" in bad["error"]["error"]
+    assert opening["thread_settings"] == {"num_threads_per_allocation": 1, "num_allocations": 1}
     assert threads["thread_settings"]["num_allocations"] == 3
     assert ack["ack"] == {"acknowledged": True}
     assert 2**24 < stats["process_stats"]["memory_rss"] <= stats["process_stats"]["memory_max_rss"]
