@@ -89,10 +89,11 @@ class AsyncClient:
         *,
         batch_size: int | None = None,
         in_flight: int | None = None,
+        pipeline_kind: PipelineKind | None = None,
         **parameters: object,
     ) -> AsyncGenerator[Result | TritonpipeError, None]:
         check_several(items, ONE_ITEM_METHODS)
-        plan = partial(self._core.plan, model, items, batch_size, in_flight)
+        plan = partial(self._core.plan, model, items, batch_size, in_flight, pipeline_kind)
         return self._follow(plan, items, parameters)
 
     async def _follow(

@@ -88,15 +88,17 @@ class Client:
         *,
         batch_size: int | None = None,
         in_flight: int | None = None,
+        pipeline_kind: PipelineKind | None = None,
         **parameters: object,
     ) -> Iterator[Result | TritonpipeError]:
         """The results of any task's pipeline, in order. An item that fails gives its error.
 
         `batch_size` items go in one request, and `in_flight` requests are at the server at once.
         By default a list is batched, and an iterator's items are sent one by one as they come.
+        `pipeline_kind` chooses among the results of a combined pipeline.
         """
         check_several(items, ONE_ITEM_METHODS)
-        plan = finish(self._core.plan(model, items, batch_size, in_flight))
+        plan = finish(self._core.plan(model, items, batch_size, in_flight, pipeline_kind))
         return self._follow(plan, items, parameters)
 
     def _follow(
