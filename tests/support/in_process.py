@@ -1,4 +1,4 @@
-"""A detection pipeline's stages, chained in the test's own process."""
+"""A pipeline's stages, chained in the test's own process."""
 
 import contextlib
 import io
@@ -10,6 +10,7 @@ import yaml
 from tritonpipe.errors import ModelError
 from tritonpipe.models import signature
 from tritonpipe.networks import probe
+from tritonpipe.tasks import TASKS
 from tritonpipe.testing import load_stage
 
 
@@ -53,3 +54,22 @@ class Pipeline:
         layers = self.detector(parameters, **pictures)
         results = self.postprocess(parameters, **layers, IMAGE_SIZE=pictures["IMAGE_SIZE"])
         return [json.loads(text) for [text] in results["DETECTIONS"]]
+
+
+class TextPipeline:
+    """Call it with texts or pairs, for each one's result as JSON."""
+
+    def __init__(self, folder, task, model, **keys):
+        spec = folder / "pipelines.yaml"
+        keys = {"task": task, "model": str(model), "precision": "fp32"} | keys
+        spec.write_text(yaml.safe_dump({"pipelines": {"it": keys}}))
+        names = ("tokenizer", TASKS[task].network, TASKS[task].answers)
+        self.stages = [load_stage(f"it_{name}", spec) for name in names]
+
+    def __call__(self, *items, **parameters):
+        columns = zip(*items, strict=True) if isinstance(items[0], tuple) else [items]
+        tensors = dict(zip(("TEXT", "TEXT_PAIR"), columns, strict=False))
+        for stage in self.stages:
+            names = {tensor.name for tensor in stage._context.inputs} & tensors.keys()
+            tensors |= stage(parameters, **{name: tensors[name] for name in names})
+        return [json.loads(text) for [text] in tensors["RESULT"]]

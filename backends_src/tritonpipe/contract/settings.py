@@ -288,6 +288,8 @@ class TokenizerSettings(Limits, TextModel):
     """The most bytes in one text."""
     long_text: LongText | None = None
     """Whether a text that is too long for the model is cut, or read in overlapping windows."""
+    window_tokens: Annotated[Count, Field(ge=16)] | None = None
+    """The most tokens in a window; auto is 128 for entities, and otherwise the model's limit."""
     max_windows: Count = 512
     """The most windows in all the long texts of one request."""
 

@@ -57,10 +57,10 @@ class Tokenizer(SimpleStage):
         if (options.long_text or self._settings.long_text or self._task.long_text) != "window":
             return False
         if not self._task.merges_windows:
-            raise InvalidInput(f"{self._settings.task} does not take long_text: window")
+            raise InvalidInput(f"parameter long_text: {self._settings.task} does not take window")
         if not self._counts_sequences:
             raise InvalidInput(
-                "long_text: window needs a newer model repository; render it again with "
+                "parameter long_text: window needs a newer model repository; render it again with "
                 "`tritonpipe render`"
             )
         return True
@@ -70,13 +70,16 @@ class Tokenizer(SimpleStage):
     ) -> list[list[Tokens]]:
         """Each item's token sequences."""
         items: list[list[Tokens]] = [[] for _ in inputs]
+        length = (
+            self._settings.window_tokens or self._task.window_tokens or self._tokenizer.max_tokens
+        )
         left = limit = self._settings.max_windows
         for index, sequences in enumerate(items):
             for given in inputs[index]:
                 tokens = self._tokenizer.encode(given)
                 if not (in_windows and tokens.truncated):
                     sequences.append(tokens)
-                elif windows := self._tokenizer.windows(given, left):
+                elif windows := self._tokenizer.windows(given, length, left):
                     sequences += windows
                     left -= len(windows)
                 else:

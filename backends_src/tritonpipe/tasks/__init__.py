@@ -19,6 +19,7 @@ _CLASSES = {
     "token-classification": "token_classification.TokenClassification",
     "text-embedding": "text_embedding.TextEmbeddingTask",
     "rerank": "rerank.Rerank",
+    "question-answering": "question_answering.QuestionAnswering",
     "fill-mask": "fill_mask.FillMask",
 }
 

@@ -66,6 +66,8 @@ class TextTask(Task, ABC):
     """Whether `read` makes one result of a long text's windows, which are of about one length."""
     long_text: ClassVar[LongText] = "truncate"
     """Unless the spec or the request says otherwise."""
+    window_tokens: ClassVar[int | None] = None
+    """Unless the spec says otherwise. None for as many as the model takes."""
     marks: ClassVar[Sequence[t.Tensor]] = ()
     """What the tokenizer says of each token, beside its id. See `mark`."""
 

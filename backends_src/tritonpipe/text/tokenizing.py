@@ -59,7 +59,7 @@ class TextTokenizer:
 
         Threads may call this at once.
         """
-        texts, room = _texts(given), self._room(given)
+        texts, room = _texts(given), self._room(given, self.max_tokens)
         parts = [self._reader.read(each, room + 1) for each in texts]
         if truncated := sum(len(part.encoding) for part in parts) > room:
             shares = self._shares(texts, parts, room) if len(texts) == 2 else [room]
@@ -77,13 +77,13 @@ class TextTokenizer:
             _prompt_length(parts[0], given.prompt),
         )
 
-    def windows(self, given: TextInput, limit: int) -> list[Tokens] | None:
-        """An input that is too long, in overlapping windows. None if it needs over `limit`.
+    def windows(self, given: TextInput, length: int, limit: int) -> list[Tokens] | None:
+        """A long input in overlapping windows of up to `length` tokens; None if over `limit`.
 
         Of a pair, the second text is in windows and the first is whole in each. They change roles
         if the first is the longer and leaves too little room. If both are that long, one is cut.
         """
-        texts, room = _texts(given), self._room(given)
+        texts, room = _texts(given), self._room(given, length)
         parts = [self._reader.read(each, room + 1) for each in texts]
         too_long = [len(part.encoding) > room * 3 // 4 for part in parts]
         windowed, truncated = 0, False
@@ -116,10 +116,10 @@ class TextTokenizer:
 
         return list(map(tokens, plan_windows(part.encoding.word_ids[repeated:], room - repeated)))
 
-    def _room(self, given: TextInput) -> int:
-        """The tokens that the model takes, beside the special ones."""
+    def _room(self, given: TextInput, length: int) -> int:
+        """The tokens in a sequence of this length, beside the special ones."""
         special: int = self._template.num_special_tokens_to_add(given.pair is not None)
-        return max(0, self.max_tokens - special)
+        return max(0, min(length, self.max_tokens) - special)
 
     def _cut(self, encoding: Encoding, length: int) -> None:
         # An encoding keeps what its last cut took off, and a pair's template would join every

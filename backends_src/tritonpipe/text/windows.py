@@ -1,6 +1,11 @@
-"""Plans the overlapping windows in which a model reads a long text."""
+"""Plans the overlapping windows in which a model reads a long text, and joins what it gives."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from tritonpipe.contract.tensors import Array
 
 
 def window_overlap(size: int) -> int:
@@ -36,3 +41,32 @@ def plan_windows(words: Sequence[int | None], size: int) -> list[slice]:
         )
         for index in range(count)
     ]
+
+
+def stitch(values: Array, offsets: Array, own: Array) -> tuple[Array, Array]:
+    """One row of `values` [T,C] and of `offsets` [T,2] for each token of a text, in order.
+
+    They come by window, as [S,L,C] and [S,L,2], and `own` [S,L] marks the text's tokens. One
+    window hands over to the next where the two agree best, so that no span is torn in two.
+    """
+    by_window = [(v[mask], o[mask]) for v, o, mask in zip(values, offsets, own, strict=True)]
+    if len(by_window) == 1:
+        return by_window[0]
+    found = (_seam(*left, *right) for left, right in pairwise(by_window))
+    seams = [*accumulate(found, max, initial=0), np.inf]
+    kept = own.copy()
+    for mask, starts, (first, after) in zip(kept, offsets[..., 0], pairwise(seams), strict=True):
+        mask &= (first <= starts) & (starts < after)
+    return values[kept], offsets[kept]
+
+
+def _seam(left: Array, left_offsets: Array, right: Array, right_offsets: Array) -> int:
+    """The offset at which the right window takes over, in the middle half of their overlap."""
+    if not len(right):
+        return 0
+    shared = min(int((left_offsets[:, 0] >= right_offsets[0, 0]).sum()), len(right) - 1)
+    if not shared:
+        return int(right_offsets[0, 0])
+    differences = np.abs(left[-shared:] - right[:shared]).max(axis=1)
+    margin = shared // 4
+    return int(right_offsets[margin + differences[margin : shared - margin].argmin() + 1, 0])

@@ -35,7 +35,7 @@ def results(triton, model, texts, **parameters):
 
 
 def test_entities_are_those_of_transformers_pipeline(triton):
-    reference = transformers.pipeline("ner", NER, aggregation_strategy="simple", device="cpu")
+    reference = transformers.pipeline("ner", NER, aggregation_strategy="first", device="cpu")
     found = results(triton, "people", TEXTS)
     assert sum(len(result["entities"]) for result in found) > 9
     for text, result in zip(TEXTS, found, strict=True):

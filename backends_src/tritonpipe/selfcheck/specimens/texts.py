@@ -104,7 +104,7 @@ class Ner(_TextSpecimen):
     labels = ("O", "B-PER", "I-PER", "B-LOC", "I-LOC")
 
     def reference(self, item: bytes) -> list[ScoredItem]:
-        found = self._pipeline(item.decode(), aggregation_strategy="simple")
+        found = self._pipeline(item.decode(), aggregation_strategy="first")
         return [
             ScoredItem(f"{e['entity_group']} {e['start']}:{e['end']}", float(e["score"]))
             for e in found
