@@ -10,3 +10,6 @@ pipelines:
   gaps:                              # "Paris is the [MASK] of France."
     task: fill-mask
     model: distilbert/distilbert-base-uncased
+  qa:                                # a question and a context in, the part that answers it out
+    task: question-answering
+    model: distilbert/distilbert-base-cased-distilled-squad

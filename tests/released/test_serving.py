@@ -175,9 +175,17 @@ def test_stages_are_counted_under_their_pipelines_and_name_their_networks(releas
     assert sorted(networks) == ["gaps", "objects", "parsed", "people", "sentiment"]
 
 
+def test_windows_need_a_repository_that_is_rendered_again(triton, request):
+    if request.node.callspec.params["released_server"] == "repo":
+        with refused("long_text: window needs a newer model repository; render it again"):
+            triton.classify("people", "good", long_text="window")
+    else:
+        assert not triton.classify("people", "!" * 600, long_text="window")["truncated"]
+
+
 def test_entities_are_those_of_transformers(triton, project):
     text = "good film bad film good"
-    entities = reference(project, "ner", "people", aggregation_strategy="simple")(text)
+    entities = reference(project, "ner", "people", aggregation_strategy="first")(text)
     assert entities
     assert triton.classify("people", text) == {
         "entities": [

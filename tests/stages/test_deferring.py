@@ -68,3 +68,5 @@ def test_many_bytes_of_text_and_many_long_texts_are_deferred(tmp_path):
     classifier = load_stage("it_classifier", spec)
     assert defers(classifier, **tokens(8, 512))
     assert not defers(classifier, **tokens(256, 30))
+    windows = {"tritonpipe.sequence_count": np.array([[20]], np.int32)}
+    assert defers(classifier, **tokens(1, 20 * 128), **windows)

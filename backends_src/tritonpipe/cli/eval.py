@@ -11,11 +11,20 @@ from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import Client
 from tritonpipe.errors import InvalidInput, TritonpipeError, blame
-from tritonpipe.evaluation import accuracy, coco, image_accuracy, neighbours, reranking, similarity
+from tritonpipe.evaluation import (
+    accuracy,
+    coco,
+    image_accuracy,
+    neighbours,
+    reranking,
+    similarity,
+    squad,
+)
 from tritonpipe.evaluation.pairs import read_rated_pairs
 from tritonpipe.files.class_folders import LabelledPicture, read_class_folder
 from tritonpipe.files.texts import STDIN, Columns, read_table
 from tritonpipe.tasks.task import (
+    ANSWERER,
     CLASSIFIER,
     DETECTOR,
     IMAGE_CLASSIFIER,
@@ -63,7 +72,8 @@ def command(
         Path | None,
         Option(
             help="A table in CSV, TSV or JSON Lines: texts with labels for a classifier, pairs "
-            "with ratings for an embedder, or queries, documents and labels for a reranker."
+            "with ratings for an embedder, or queries, documents and labels for a reranker. "
+            "Or SQuAD's JSON, for question answering."
         ),
     ] = None,
     text_column: TextColumn = None,
@@ -88,7 +98,8 @@ def command(
         if file != STDIN and not file.exists():
             raise InvalidInput(f"{file}: No such file or directory")
         columns = Columns(text_column, label_column, pair_column)
-        usual, *others = _FILE_SCORERS
+        kinds = [ANSWERER, *_FILE_SCORERS] if file.suffix.lower() == ".json" else _FILE_SCORERS
+        usual, *others = dict.fromkeys(kinds)
         with connect(usual, url, spec, model, api_key, others) as (client, name):
             tensors = tensor_names(client.metadata(name))
             kind = next(
@@ -142,10 +153,19 @@ def _score_ranks(client: Client, model: str, file: Path, columns: Columns, tally
     return reranking.score_rerankings(pairs, tally.track(results, places))
 
 
+def _score_answers(client: Client, model: str, file: Path, _: Columns, tally: Tally) -> object:
+    with blame(f"{model} is {ANSWERER.a_pipeline}"):
+        examples = squad.read_squad(file)
+    results: Iterable[Any] = client.run(model, [(each.question, each.context) for each in examples])
+    places = [f"question {number}" for number in range(1, len(examples) + 1)]
+    return squad.score_answers(examples, tally.track(results, places))
+
+
 _FILE_SCORERS: dict[PipelineKind, Callable[[Client, str, Path, Columns, Tally], object]] = {
     CLASSIFIER: _score_labels,
     TEXT_EMBEDDER: _score_cosines,
     RERANKER: _score_ranks,
+    ANSWERER: _score_answers,
 }
 """With no --model, the first kind that the server has is taken. `report` prints what they give."""
 

@@ -3,7 +3,15 @@
 from functools import singledispatch
 
 from tritonpipe.cli.terminal import out, printable, say, table
-from tritonpipe.evaluation import accuracy, coco, image_accuracy, neighbours, reranking, similarity
+from tritonpipe.evaluation import (
+    accuracy,
+    coco,
+    image_accuracy,
+    neighbours,
+    reranking,
+    similarity,
+    squad,
+)
 
 
 @singledispatch
@@ -78,3 +86,14 @@ def _map(scores: reranking.RerankingScores, model: str) -> None:
     out.print(f"MAP of {printable(model)} {figures}", style="bold")
     if scores.left_out:
         say(f"Queries left out, as their documents are all relevant or all not: {scores.left_out}")
+
+
+@report.register
+def _f1(scores: squad.AnswerScores, model: str) -> None:
+    figures = f"{100 * scores.f1:.1f}, exact match {100 * scores.exact_match:.1f}"
+    out.print(f"F1 of {printable(model)} {figures}, on {scores.total} questions", style="bold")
+    if scores.unanswerable:
+        say(
+            f"Questions with no answer: {scores.unanswerable}. A pipeline gets them right only "
+            "with handle_impossible_answer: true"
+        )

@@ -1,7 +1,9 @@
 """Token ids to logits or embeddings, for many texts at once."""
 
 import logging
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +32,7 @@ _CUDA = Budget(texts=256, tokens=16384, padding=4096)
 _GRAPH_LENGTHS = (16, 32, 64, 128, 256, 512)
 _LEAST_TOKENS_PER_WORKER = 80
 # A request is heavy if its texts of over `_LONG_TEXT` tokens have over `_HEAVY_TOKENS` in all.
+# Where its items became more sequences than one each, the short ones count too.
 _LONG_TEXT, _HEAVY_TOKENS = 256, 2048
 
 log = logging.getLogger(__name__)
@@ -57,14 +60,15 @@ class TextRunner:
         # A pool each, so that other requests never queue behind a heavy one.
         self._pool = ThreadPool() if splits else None
         self._heavy_pool = ThreadPool() if splits else None
+        # Only our own pass is known to keep no state between calls. Any other runs a batch at a
+        # time, so a heavy request and the others take turns.
+        self._turn = nullcontext() if network.is_bert else threading.Lock()
 
-    def is_heavy(self, rows: Sequence[TokenRow]) -> bool:
-        """Whether these take long, and may run on another thread beside other requests.
-
-        Only our own pass on a CPU is known to keep no state between calls.
-        """
-        tokens = sum(len(row.ids) for row in rows if len(row.ids) > _LONG_TEXT)
-        return tokens > _HEAVY_TOKENS and self._network.is_bert and not self.runtime.cuda
+    def is_heavy(self, rows: Sequence[TokenRow], items: int) -> bool:
+        """Whether the rows of so many items take long, and may run beside other requests."""
+        shortest = _LONG_TEXT if len(rows) == items else 0
+        tokens = sum(len(row.ids) for row in rows if len(row.ids) > shortest)
+        return tokens > _HEAVY_TOKENS and not self.runtime.cuda
 
     def _examples(self) -> Iterator[Example]:
         """An input for every length that serving can ask for, the longest first."""
@@ -84,7 +88,7 @@ class TextRunner:
         self._network.head(self._states([TokenRow(ones, ones)]))
 
     @torch.inference_mode()
-    def logits(self, rows: Sequence[TokenRow]) -> list[Array]:
+    def logits(self, rows: Sequence[TokenRow], *, heavy: bool = False) -> list[Array]:
         """Each text's logits, from a model that classifies whole texts, or its embedding."""
         results: dict[int, Array] = {}
 
@@ -93,7 +97,7 @@ class TextRunner:
                 logits = self._network.head(states).cpu().numpy()
                 results.update(zip((share[index] for index in indices), logits, strict=True))
 
-        pool = self._heavy_pool if self.is_heavy(rows) else self._pool
+        pool = self._heavy_pool if heavy else self._pool
         if pool and (shares := self._shares(rows, pool.count)):
             pool.map(run, shares)
         else:
@@ -149,7 +153,8 @@ class TextRunner:
                 if values is not None:
                     planes[plane, index, : len(values)] = values
         *inputs, kept = torch.from_numpy(planes).to(self.runtime.device)
-        states = self._body(*inputs[: 3 if rows[0].positions is None else 4])["states"]
+        with self._turn:
+            states = self._body(*inputs[: 3 if rows[0].positions is None else 4])["states"]
         return self._network.pool(states, inputs[1], kept) if self._network.pool else states
 
 

@@ -18,6 +18,7 @@ from tritonpipe.text.sequences import SequenceLayout
 class SequenceJob:
     rows: list[TokenRow]
     layout: SequenceLayout
+    heavy: bool
 
 
 class Classifier(Stage[SequenceJob]):
@@ -35,11 +36,12 @@ class Classifier(Stage[SequenceJob]):
         layout = SequenceLayout.of(request.inputs)
         inputs = layout.unfold(request.inputs)
         rows = token_rows(inputs, self._runner.limits, per_token=WANTED in request)
-        request.defer_if(self._runner.is_heavy(rows))
-        return SequenceJob(rows, layout)
+        request.defer_if(heavy := self._runner.is_heavy(rows, request.items))
+        return SequenceJob(rows, layout, heavy)
 
     def run(self, jobs: Sequence[SequenceJob]) -> list[Reply]:
-        logits = np.array(self._runner.logits([row for job in jobs for row in job.rows]))
+        rows = [row for job in jobs for row in job.rows]
+        logits = np.array(self._runner.logits(rows, heavy=any(job.heavy for job in jobs)))
         check_finite_output(logits)
         shares = np.split(logits, np.cumsum([len(job.rows) for job in jobs])[:-1])
         return [

@@ -62,7 +62,7 @@ class TokenClassifier(Stage[TokenJob]):
                 f"parameter top_labels: {options.top_labels} is too many for so many masks; "
                 "lower it, or send fewer texts"
             )
-        request.defer_if(self._runner.is_heavy(rows))
+        request.defer_if(self._runner.is_heavy(rows, request.items))
         return TokenJob(rows, wanted, question, layout)
 
     def run(self, jobs: Sequence[TokenJob]) -> list[Reply]:
