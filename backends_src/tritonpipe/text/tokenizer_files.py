@@ -35,10 +35,13 @@ def _read(folder: Path, options: Mapping[str, Any]) -> Any:
             handle_chinese_chars=options.get("tokenize_chinese_chars", True),
         )
         return Tokenizer.from_str(wordpiece.to_str())
-    # transformers can convert any other kind, at the price of seconds and memory for its imports.
+    # transformers converts the other kinds, such as SentencePiece files, at the price of seconds
+    # and memory for its imports.
     from transformers import AutoTokenizer
 
     converted: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    if not hasattr(converted, "backend_tokenizer"):
+        raise NotImplementedError(f"{type(converted).__name__} has no fast form, which we need")
     if converted.backend_tokenizer.get_vocab_size() <= len(converted.all_special_tokens):
         raise FileNotFoundError("it has no tokenizer files")
     return converted.backend_tokenizer
