@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
@@ -38,11 +39,11 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-5)
 
 
-def save_encoder(folder, kind="bert", auto_class=transformers.AutoModel, **config):
+def save_encoder(folder, kind="bert", auto_class=transformers.AutoModel):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(WORDS), initializer_range=0.3, **sizes, **config
+        kind, vocab_size=len(WORDS), initializer_range=0.3, intermediate_size=16, **sizes
     )
     auto_class.from_config(config).save_pretrained(folder)
     vocabulary = {word: index for index, word in enumerate(WORDS)}
@@ -71,6 +72,19 @@ def test_every_pooling_is_that_of_the_library(tmp_path, include_prompt):
     folder = save_by_the_library(tmp_path, pooling, prompts={"query": "good film "})
     assert_same(embed(folder), encode(folder))
     assert_same(embed(folder, prompt_name="query"), encode(folder, prompt_name="query"))
+
+
+def test_a_prompt_that_is_not_pooled_is_measured_alone(tmp_path):
+    """This tokenizer has no special tokens, and joins the prompt's last space to the next word."""
+    pooling = modules.Pooling(16, "mean", include_prompt=False)
+    folder = save_by_the_library(tmp_path, pooling, prompts={"query": "good "})
+    words = {word: n for n, word in enumerate(["[PAD]", "▁", "▁good", "▁bad", "▁film"])}
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "[PAD]"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=backend, pad_token="[PAD]")
+    tokenizer.save_pretrained(folder)
+    options = {"texts": ["bad film good", "film bad"], "prompt_name": "query"}
+    assert_same(embed(folder, **options), encode(folder, **options))
 
 
 @pytest.mark.parametrize("safe", [True, False])
@@ -111,20 +125,20 @@ def test_do_lower_case_comes_before_a_cased_tokenizer(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "auto_class", "config"),
+    ("kind", "auto_class"),
     [
-        ("bert", transformers.AutoModelForMaskedLM, {}),
-        ("distilbert", transformers.AutoModel, {}),
-        ("mpnet", transformers.AutoModel, {}),
-        ("camembert", transformers.AutoModel, {}),
-        ("convbert", transformers.AutoModel, {}),
-        ("t5", transformers.AutoModelForTextEncoding, {}),
-        ("gpt2", transformers.AutoModelForCausalLM, {}),
-        ("llama", transformers.AutoModelForCausalLM, {"intermediate_size": 16}),
+        ("bert", transformers.AutoModelForMaskedLM),
+        ("distilbert", transformers.AutoModel),
+        ("mpnet", transformers.AutoModel),
+        ("camembert", transformers.AutoModel),
+        ("convbert", transformers.AutoModel),
+        ("t5", transformers.AutoModelForTextEncoding),
+        ("gpt2", transformers.AutoModelForCausalLM),
+        ("llama", transformers.AutoModelForCausalLM),
     ],
 )
-def test_a_plain_model_gets_what_the_library_gives_it(tmp_path, kind, auto_class, config):
-    folder = save_encoder(tmp_path / "model", kind, auto_class, **config)
+def test_a_plain_model_gets_what_the_library_gives_it(tmp_path, kind, auto_class):
+    folder = save_encoder(tmp_path / "model", kind, auto_class)
     assert_same(embed(folder), encode(folder, batch_size=1))
 
 

@@ -115,7 +115,7 @@ def compare(saved, side, cases):
             "offsets": expected["offset_mapping"],
             "sequence_ids": expected.sequence_ids(),
             "total": len(expected["input_ids"]),
-            "prompt_length": 0,
+            "prompt": "",
             "truncated": len(theirs(text, pair, verbose=False)["input_ids"]) > ours.max_tokens,
         }, (text, pair, ours.max_tokens)
 

@@ -87,8 +87,10 @@ class TextEmbeddingTask(TextTask):
     def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
         """The tokens to pool. A model may leave out its prompt, and the special ones before it."""
         pooled = np.ones(len(tokens.ids), bool)
-        if tokens.prompt_length and not self.card.pools_prompt:
-            pooled[: tokens.sequence_ids.index(0) + tokens.prompt_length] = False
+        if tokens.prompt and not self.card.pools_prompt:
+            # As in sentence-transformers, a space at the prompt's end may count as a token.
+            alone = self.tokenizer.encode(TextInput(tokens.prompt))
+            pooled[: len(alone.ids) - alone.special_tokens_mask[-1]] = False
         return pooled, [tokens.total]
 
     def read(self, item: Item, options: EmbeddingOptions) -> TextEmbedding:

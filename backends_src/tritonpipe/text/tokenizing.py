@@ -28,8 +28,8 @@ class Tokens:
     truncated: bool
     total: int
     """The tokens of all its input's windows, with those that they share counted once."""
-    prompt_length: int
-    """How many of the text's first tokens are its prompt's."""
+    prompt: str
+    """What was put before the text."""
 
 
 class TextTokenizer:
@@ -74,7 +74,7 @@ class TextTokenizer:
             whole.sequence_ids,
             truncated,
             len(whole),
-            _prompt_length(parts[0], given.prompt),
+            given.prompt,
         )
 
     def windows(self, given: TextInput, length: int, limit: int) -> list[Tokens] | None:
@@ -95,8 +95,7 @@ class TextTokenizer:
                 self._cut(other, room // 2)
             room -= len(other)
         parts[windowed] = part = self._reader.read(texts[windowed], most_tokens(limit, room) + 1)
-        prompt_length = min(_prompt_length(parts[0], given.prompt), room // 2)
-        repeated = prompt_length if windowed == 0 else 0
+        repeated = min(_prompt_length(part, given.prompt), room // 2) if windowed == 0 else 0
         if not part.is_whole or len(part.encoding) - repeated > most_tokens(limit, room - repeated):
             return None
 
@@ -110,9 +109,7 @@ class TextTokenizer:
             kept = slice(start), slice(start + window.start, start + window.stop), slice(end, None)
             rows: Any = (list(chain(*(column[piece] for piece in kept))) for column in columns)
             ids, types, special, places, sources = rows
-            return Tokens(
-                ids, types, special, places, sources, truncated, len(whole), prompt_length
-            )
+            return Tokens(ids, types, special, places, sources, truncated, len(whole), given.prompt)
 
         return list(map(tokens, plan_windows(part.encoding.word_ids[repeated:], room - repeated)))
 
