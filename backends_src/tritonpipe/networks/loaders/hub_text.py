@@ -84,7 +84,7 @@ def _load_embedder(
     limits, is_bert = _limits(model, card), Bert.can_run(model.config)
     pad_id = getattr(model.config, "pad_token_id", None) or 0  # The mask tells where a text ends.
     pads = is_bert or _ignores_padding(model, pad_id, limits.tokens)
-    traits = Traits(("fp16",), fusable=True) if is_bert else Traits()
+    traits = Traits(("fp16", "bf16"), fusable=True) if is_bert else Traits()
     runtime = choose_runtime(device, settings, traits)
     body: Forward
     if is_bert:
