@@ -54,7 +54,8 @@ class Stages:
 
     def __init__(self, folder, task, **keys):
         spec = folder.parent / "pipelines.yaml"
-        write_json(spec, {"pipelines": {"it": {"task": task, "model": folder.name, **keys}}})
+        pipeline = {"task": task, "model": folder.name, "precision": "fp32", **keys}
+        write_json(spec, {"pipelines": {"it": pipeline}})
         names = ("tokenizer", TASKS[task].network, TASKS[task].answers)
         self._stages = [load_stage(f"it_{name}", spec) for name in names]
 
