@@ -68,7 +68,7 @@ def test_arguments_may_only_gain_optional_ones(monkeypatch, today, problems):
         ("$ tritonpipe render [--force=X]", "--force now takes no value"),
         ("$ tritonpipe render [--out=X]...", "--out no longer repeats"),
         ("$ tritonpipe stream [--dialect=ndjson|absent]", "--dialect no longer takes absent"),
-        ("$ tritonpipe detect [PATHS]...", "paths is now required"),
+        ("$ tritonpipe video [SOURCES]...", "sources is now required"),
     ],
 )
 def test_an_entry_that_does_not_hold_is_reported(entry, problem):

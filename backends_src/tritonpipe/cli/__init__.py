@@ -13,7 +13,8 @@ from tritonpipe.errors import TritonpipeError
 
 COMMANDS = (
     *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
-    *("detect", "classify-image", "embed-image", "classify", "video", "stream"),
+    *("detect", "classify-image", "embed-image", "classify", "zero-shot"),
+    *("embed", "rerank", "answer", "video", "stream"),
     *("eval", "bench", "console", "selfcheck"),
 )
 

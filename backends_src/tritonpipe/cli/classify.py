@@ -1,74 +1,68 @@
-import sys
-from collections.abc import Iterable, Sized
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Context, Exit, Option
 
-from tritonpipe.cli.connection import connect
-from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
-from tritonpipe.cli.results import json_fields, show_text_result
-from tritonpipe.cli.terminal import complain, print_json, with_progress
-from tritonpipe.client.client import outcome
+from tritonpipe.cli import flags
+from tritonpipe.cli.batch import Report, check_out, send_texts, text_batch
+from tritonpipe.cli.connection import connect, served_task
+from tritonpipe.cli.results import show_text_result
 from tritonpipe.client.options import ClassifyOptions
-from tritonpipe.client.ordering import in_order
+from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import TextResult
-from tritonpipe.errors import TritonpipeError
-from tritonpipe.files.texts import STDIN, Columns, Example, open_lines, read_texts
+from tritonpipe.files.batches import BatchItem, Field
+from tritonpipe.files.table_writers import table_writer
+from tritonpipe.files.texts import PAIR, TEXT
 from tritonpipe.tasks.task import CLASSIFIER
-
-_IN_FLIGHT = 32
 
 
 def command(
-    texts: Annotated[list[str] | None, Argument(help="With none, each line of stdin.")] = None,
-    file: Annotated[
-        Path | None, Option(help="One text a line, or a .csv, .tsv or .jsonl table.")
-    ] = None,
-    text_column: TextColumn = None,
+    context: Context,
+    texts: flags.Texts = None,
+    file: flags.TextFile = None,
+    text_column: flags.TextColumn = None,
     pair: Annotated[str, Option(help="A second text to go with each, for a model of pairs.")] = "",
-    top_labels: Annotated[
-        int | None, Option(min=1, help="How many of the best answers to give.")
-    ] = None,
-    truncate: Annotated[bool, Option(help="Cut a text that is too long, or refuse it.")] = True,
-    as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    model: ModelName = None,
-    spec: SpecFile = None,
+    pair_column: flags.PairColumn = None,
+    out: flags.TableOut = None,
+    top_labels: flags.TopLabels = None,
+    candidate_labels: flags.CandidateLabels = None,
+    hypothesis_template: flags.HypothesisTemplate = None,
+    multi_label: flags.MultiLabel = None,
+    long_text: flags.LongText = None,
+    truncate: flags.Truncate = True,
+    as_json: flags.AsJson = False,
+    url: flags.Url = None,
+    api_key: flags.ApiKey = None,
+    model: flags.ModelName = None,
+    spec: flags.SpecFile = None,
 ) -> None:
-    """Run texts through a pipeline of any text task."""
-    examples = _examples(texts or [], file, Columns(text_column))
-    options = ClassifyOptions(top_labels=top_labels, truncate=truncate)
-    failed = False
-    with connect(CLASSIFIER, url, spec, model, api_key) as (client, name):
+    """Find the labels or the entities of texts, or the words for their masks."""
+    labels = candidate_labels or []
+    zero_shot = ClassifyOptions(
+        candidate_labels=labels[0] if len(labels) == 1 else labels or None,
+        hypothesis_template=hypothesis_template,
+        multi_label=multi_label,
+    )
+    # A pipeline of another task would ignore these, and answer with its own labels.
+    needs = [name for name, value in zero_shot.items() if value is not None]
+    if context.info_name == "zero-shot":
+        needs = needs or ["candidate_labels"]
+    fields = [Field(TEXT, text_column)]
+    if pair or pair_column or not needs:
+        fields.append(Field(PAIR, pair_column, default=None if pair_column and not pair else pair))
+    batch = text_batch(texts, file, *fields)
+    if out:
+        check_out(out, batch)
+    options = {"top_labels": top_labels, "long_text": long_text, "truncate": truncate, **zero_shot}
+    top = top_labels or (None if multi_label else 1)
 
-        def classify(example: Example) -> tuple[Example, TextResult | TritonpipeError]:
-            both = (example.text, example.pair or pair)
-            return example, outcome(lambda: client.classify(both, model=name, **options))
+    def show(item: BatchItem, result: TextResult) -> None:
+        show_text_result(item.texts[TEXT.role], result, top)
 
-        total = len(examples) if isinstance(examples, Sized) else None
-        results = in_order(classify, examples, _IN_FLIGHT)
-        for example, result in with_progress(results, total, "Classifying"):
-            if isinstance(result, TritonpipeError):
-                failed = True
-                complain(f"{'text' if texts else 'line'} {example.line}: {result}")
-                if as_json:
-                    print_json({"text": example.text, "error": str(result)})
-            elif as_json:
-                print_json({"text": example.text, **json_fields(result)})
-            else:
-                show_text_result(example.text, result, top_labels)
-    raise Exit(int(failed))
-
-
-def _examples(texts: list[str], file: Path | None, columns: Columns) -> Iterable[Example]:
-    if texts and file:
-        raise BadParameter("give texts or --file, not both")
-    if file and file != Path("-"):
-        return read_texts(file, columns)
-    if texts and texts != ["-"]:
-        return [Example(number, text) for number, text in enumerate(texts, 1)]
-    if sys.stdin.isatty() and not (texts or file):
-        raise BadParameter("give texts, --file, or lines on stdin")
-    return (Example(row.line, str(row.values["text"])) for row in open_lines(STDIN).rows)
+    with connect(CLASSIFIER, url, spec, model, api_key, parameters=needs) as (client, name):
+        task = served_task(client, name)
+        columns = ["label", "score"] if task and t.LABEL in task.outputs else []
+        writer = table_writer(out, batch.header, columns, top) if out else None
+        has_windows = getattr(task, "merges_windows", True)
+        report = Report(batch, writer, as_json, show, has_windows=has_windows)
+        outcomes = send_texts(client, CLASSIFIER, name, batch, options)
+        raise Exit(report.follow(outcomes, "Classifying"))

@@ -1,7 +1,8 @@
 """Finds a server and a pipeline for a client command, or starts a server for the run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import typer
 
 from tritonpipe.cli.terminal import say
 from tritonpipe.client.address import Address
-from tritonpipe.client.client import DEFAULT_URL, Client
+from tritonpipe.client.client import DEFAULT_URL, Client, outcome
+from tritonpipe.client.results import ServedPipeline
 from tritonpipe.contract.values import unknown
-from tritonpipe.errors import ConfigError, InvalidInput
+from tritonpipe.errors import ConfigError, InvalidInput, TritonpipeError
+from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.detection import pixels_model
-from tritonpipe.tasks.task import PipelineKind, kind_of, tensor_names
+from tritonpipe.tasks.task import PipelineKind, Task, kind_of, tensor_names
 
 Tensors = Mapping[str, tuple[set[str], set[str]]]
 """By model, the names of its inputs and of its outputs."""
@@ -27,10 +30,12 @@ def connect(
     model: str | None,
     api_key: str | None,
     or_else: Sequence[PipelineKind] = (),
+    parameters: Sequence[str] = (),
 ) -> Iterator[tuple[Client, str]]:
     """A client, and the name of the pipeline to call.
 
     One of a kind in `or_else` is taken if it is asked for, or if there is none of an earlier kind.
+    One whose task does not take all of the request `parameters` is never taken.
     """
     kinds = (kind, *or_else)
     if url and spec:
@@ -38,9 +43,11 @@ def connect(
     if url or (not spec and _answers(DEFAULT_URL)):
         model = asked_pipeline(model, url)
         with Client(url or DEFAULT_URL, api_key=api_key) as client:
-            yield client, _choose(kinds, model, _served(kinds, client, model))
+            models = _served(kinds, client, model)
+            models = _taking(parameters, models, partial(served_task, client), model)
+            yield client, _choose(kinds, model, models)
     else:
-        with _private(kinds, spec, model) as connection:
+        with _private(kinds, spec, model, parameters) as connection:
             yield connection
 
 
@@ -68,9 +75,38 @@ def _served(kinds: Sequence[PipelineKind], client: Client, model: str | None) ->
     return {name: tensor_names(client.metadata(name)) for name in names}
 
 
+def served_task(client: Client, model: str) -> type[Task] | None:
+    config = outcome(lambda: client.config(model))  # A gateway may not pass this route.
+    return None if isinstance(config, TritonpipeError) else ServedPipeline.from_config(config).task
+
+
+def _taking(
+    parameters: Sequence[str],
+    models: Tensors,
+    task_of: Callable[[str], type[Task] | None],
+    asked: str | None,
+) -> Tensors:
+    """The pipelines that take these parameters. One of an unknown task does if it is asked for."""
+    if not parameters:
+        return models
+    tasks = {
+        name: it for name, it in TASKS.items() if it.options.model_fields.keys() >= {*parameters}
+    }
+    fitting = {
+        name: tensors
+        for name, tensors in models.items()
+        if (task := task_of(name)) in tasks.values() or (task is None and name == asked)
+    }
+    if not fitting or (asked in models and asked not in fitting):
+        whose = f"{asked} does not take" if asked in models else "no pipeline takes"
+        flag = f"--{parameters[0].replace('_', '-')}"
+        raise ConfigError(f"{whose} {flag}, which is for `task: {' or '.join(tasks)}`")
+    return fitting
+
+
 @contextmanager
 def _private(
-    kinds: Sequence[PipelineKind], path: Path | None, model: str | None
+    kinds: Sequence[PipelineKind], path: Path | None, model: str | None, parameters: Sequence[str]
 ) -> Iterator[tuple[Client, str]]:
     from tritonpipe.repository.render import blueprints
     from tritonpipe.repository.spec_file import find_spec
@@ -79,7 +115,9 @@ def _private(
     spec = find_spec(path)
     models = blueprints(spec)
     tensors = {m.name: ({t.name for t in m.inputs}, {t.name for t in m.outputs}) for m in models}
-    model = _choose(kinds, model, tensors)
+    stated = {m.name: m.config.parameters.get("task") for m in models}
+    tasks = {name: TASKS.get(it.string_value) for name, it in stated.items() if it}
+    model = _choose(kinds, model, _taking(parameters, tensors, tasks.get, model))
     # Video frames go to a second ensemble over the same stages, which costs no process.
     needed = [found.name for found in models if found.name in (model, pixels_model(model))]
     say(f"Starting a private server for {model}; `tritonpipe serve` keeps one running.")

@@ -1,46 +1,42 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Exit, Option
+from typer import Exit, Option
 
+from tritonpipe.cli import flags
+from tritonpipe.cli.batch import Report, by_path, check_out, picture_batch, send_pictures
 from tritonpipe.cli.connection import connect
-from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, Pictures, SpecFile, Url
-from tritonpipe.cli.results import report_pictures, show_embedding
-from tritonpipe.cli.terminal import say
-from tritonpipe.files.embeddings import SUFFIXES, save_embeddings
-from tritonpipe.files.pictures import find_pictures
+from tritonpipe.cli.results import show_embedding
+from tritonpipe.files.embeddings import SUFFIXES, embedding_writer
 from tritonpipe.tasks.task import IMAGE_EMBEDDER
 
 
 def command(
-    paths: Pictures,
+    paths: flags.Pictures = None,
+    file: flags.PictureFile = None,
+    file_column: flags.FileColumn = None,
     out: Annotated[
         Path | None,
         Option(
-            help="A .npz file for the arrays `files` and `embeddings`, or a .npy file for the "
-            "matrix alone.",
-            dir_okay=False,
-            writable=True,
+            help="A .npz file for the arrays `files` and `embeddings`, a .npy file for the "
+            "matrix alone, or a .csv, .tsv or .jsonl table."
         ),
     ] = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    model: ModelName = None,
-    spec: SpecFile = None,
+    as_json: flags.AsJson = False,
+    url: flags.Url = None,
+    api_key: flags.ApiKey = None,
+    model: flags.ModelName = None,
+    spec: flags.SpecFile = None,
 ) -> None:
     """Turn pictures into vectors, for search or clustering."""
-    if out and out.suffix.lower() not in SUFFIXES:
-        raise BadParameter(f"expected a {' or '.join(SUFFIXES)} file", param_hint="--out")
-    files = find_pictures(paths)
+    batch = picture_batch(paths, file, file_column)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)  # So that a bad path fails before the work.
+        check_out(out, batch, SUFFIXES)
     with connect(IMAGE_EMBEDDER, url, spec, model, api_key) as (client, name):
-        results = client.embed_image_many(files, model=name)
-        reported = report_pictures(files, results, "Embedding", as_json, show_embedding)
-        vectors = [None if result is None else result.embedding for result in reported]
-    failed = sum(vector is None for vector in vectors)
-    if out and failed < len(files):
-        save_embeddings(out, files, vectors)
-        say(f"Saved {len(files) - failed} of {len(files)} embeddings in {out}")
-    raise Exit(int(failed > 0))
+        writer = embedding_writer(out, batch.header) if out else None
+        outcomes = send_pictures(batch, partial(client.embed_image, model=name))
+        # The printed paths are all that tells which row of a .npy is which picture.
+        shows_all = writer is not None and writer.path.suffix.lower() in SUFFIXES
+        report = Report(batch, writer, as_json, by_path(show_embedding), always_show=shows_all)
+        raise Exit(report.follow(outcomes, "Embedding"))

@@ -8,6 +8,7 @@ from PIL import Image
 
 from tritonpipe.contract.results import Detections
 from tritonpipe.errors import InvalidInput
+from tritonpipe.files.outputs import identity
 from tritonpipe.vision.decode import EncodedImage
 from tritonpipe.vision.drawing import annotate
 
@@ -44,19 +45,19 @@ def annotated_paths(sources: Sequence[Path], out: Path) -> list[Path]:
 
     `out` is a folder, or for a single picture the file itself.
     """
-    taken = {source.resolve() for source in sources}
+    taken = set(map(identity, sources))
     if out.suffix.lower() in _WRITABLE and not out.is_dir():
         if len(sources) > 1:
             raise InvalidInput(f"--out must be a folder for {len(sources)} pictures, not {out}")
-        if out.resolve() in taken:
+        if identity(out) in taken:
             raise InvalidInput(f"--out would overwrite the picture itself, {out}")
         return [out]
     paths = []
     for source in sources:
         suffix = source.suffix if source.suffix.lower() in _WRITABLE else ".jpg"
         names = (f"{source.stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-        paths.append(next(out / name for name in names if (out / name).resolve() not in taken))
-        taken.add(paths[-1].resolve())
+        paths.append(next(out / name for name in names if identity(out / name) not in taken))
+        taken.add(identity(paths[-1]))
     return paths
 
 

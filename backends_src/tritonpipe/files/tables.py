@@ -22,7 +22,7 @@ _HEADER_WITHIN = 50
 """Lines. A title or `sep=;` may stand above the header."""
 _KEYS_WITHIN = 1000
 """Objects. JSON Lines in which none of these has a wanted key is refused as a whole."""
-_LONGEST_CELL = 2**24
+LONGEST_CELL = 2**24
 """Characters. It bounds how far a quote that is never closed is followed."""
 
 
@@ -97,7 +97,7 @@ def parse_table(
     `lines` keep their line ends. The header is the first line that names a `wanted` column. A
     table with no such line is refused, unless `headerless` gives the names of its columns.
     """
-    csv.field_size_limit(_LONGEST_CELL)
+    csv.field_size_limit(LONGEST_CELL)
     lines, ahead = tee(lines)
     if (first := next((line for _, line in _not_blank(ahead)), None)) is None:
         raise InvalidInput("there are no texts in it")

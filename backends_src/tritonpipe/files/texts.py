@@ -13,6 +13,12 @@ STDIN = Path("-")
 
 TEXT = Column("text", ("text", "sentence", "sentence1", "review", "content", "query", "premise"))
 PAIR = Column("pair", ("text_pair", "sentence2", "passage", "hypothesis"))
+QUERY = Column("query", ("query", "question", "qtext"))
+DOCUMENT = Column(
+    "document", ("document", "passage", "atext", "text_pair", "text", "content", "sentence")
+)
+QUESTION = Column("question", ("question", "query"))
+CONTEXT = Column("context", ("context", "passage", "document", "text_pair", "text", "content"))
 LABEL = Column("label", ("label", "labels", "class", "target", "sentiment"))
 
 
