@@ -26,6 +26,17 @@ def save_text_model(folder, kind="SequenceClassification", logits=None, **config
     return folder
 
 
+def save_inference_model(folder, labels=("contradiction", "neutral", "entailment")):
+    """For zero-shot classification. It takes 32 tokens."""
+    ids = {label: index for index, label in enumerate(labels)}
+    save_text_model(
+        folder, id2label=dict(enumerate(labels)), label2id=ids, max_position_embeddings=32
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, model_max_length=32)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def save_answering_model(folder, start="good", end="film", **config):
     """A question-answering model whose answer runs from the word `start` to the word `end`."""
     return _save_lookup_model(folder, "QuestionAnswering", [start, end], **config)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -52,8 +53,10 @@ class TextRunner:
         self._budget = replace(budget, texts=texts, padding=budget.padding if network.pads else 0)
         # Each graph keeps its output, and a vocabulary's logits at every position are gigabytes.
         vocabulary_wide = task.vocabulary_wide and not network.is_bert
+        # Nor can a graph hold the search for an end token.
+        capturable = not vocabulary_wide and network.end_id is None
         engine = self.runtime.engine
-        if engine.static_shapes and network.pads and not vocabulary_wide:
+        if engine.static_shapes and network.pads and capturable:
             with torch.inference_mode():
                 self._body, self.graph_count = engine.capture(network.body, self._examples())
         splits = packs and not engine.static_shapes and self.runtime.threads > 1
@@ -85,7 +88,8 @@ class TextRunner:
     @torch.inference_mode()
     def warm_up(self) -> None:
         ones = np.ones(min(8, self.limits.tokens), np.int64)
-        self._network.head(self._states([TokenRow(ones, ones)]))
+        ids = np.append(ones[1:], self._network.end_id or 1)
+        self._network.head(self._states([TokenRow(ids, ones)]))
 
     @torch.inference_mode()
     def logits(self, rows: Sequence[TokenRow], *, heavy: bool = False) -> list[Array]:
@@ -133,8 +137,11 @@ class TextRunner:
         def one_pass(indices: list[int]) -> tuple[list[int], Tensor]:
             return indices, self._states([rows[index] for index in indices])
 
-        for positioned in (False, True):
-            group = [i for i, row in enumerate(rows) if (row.positions is not None) == positioned]
+        groups = defaultdict(list)  # Rows that may share a batch.
+        for index, row in enumerate(rows):
+            ends = 0 if self._network.end_id is None else (row.ids == self._network.end_id).sum()
+            groups[row.positions is None, ends].append(index)
+        for group in groups.values():
             lengths = [self._padded(len(rows[index].ids)) for index in group]
             for batch in plan_batches(lengths, self._budget):
                 yield from halving_on_oom(one_pass, [group[member] for member in batch])

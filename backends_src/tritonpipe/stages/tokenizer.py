@@ -11,7 +11,7 @@ from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.stages.rows import check_total_bytes, padded, total_bytes
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
 from tritonpipe.tasks.text import TextOptions, text_task
-from tritonpipe.text.sequences import MOST_SEQUENCES, SequenceLayout, TextInput
+from tritonpipe.text.sequences import SequenceLayout, TextInput
 from tritonpipe.text.tokenizing import Tokens
 
 _HEAVY_BYTES = 2**18
@@ -29,15 +29,11 @@ class Tokenizer(SimpleStage):
 
     def answer(self, request: Request) -> Reply:
         options = self._task.read_options(request.parameters)
+        self._task.check_request(request.items, options)
         check_total_bytes(request.inputs.values(), self._settings.max_request_bytes)
         request.defer_if(total_bytes(request.inputs.values()) > _HEAVY_BYTES)
         texts = zip(self._decoded(request, t.TEXT), self._pairs(request), strict=True)
         inputs = [self._task.inputs_for(text, pair, options) for text, pair in texts]
-        if (count := sum(map(len, inputs))) > max(len(inputs), MOST_SEQUENCES):
-            raise InvalidInput(
-                f"the request makes {count} inputs for the model; the limit is {MOST_SEQUENCES}. "
-                "Send fewer texts"
-            )
         size = sum(len(each.text) + len(each.pair or "") for item in inputs for each in item)
         request.defer_if(size > _HEAVY_BYTES)
         items = self._tokenized(inputs, self._windows_wanted(options))

@@ -20,6 +20,7 @@ _CLASSES = {
     "text-embedding": "text_embedding.TextEmbeddingTask",
     "rerank": "rerank.Rerank",
     "question-answering": "question_answering.QuestionAnswering",
+    "zero-shot-classification": "zero_shot.ZeroShotClassification",
     "fill-mask": "fill_mask.FillMask",
 }
 

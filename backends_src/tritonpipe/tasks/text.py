@@ -114,6 +114,9 @@ class TextTask(Task, ABC):
 
         return TextTokenizer(self.card.folder, self.card.tokenizer_options, self.card.max_tokens)
 
+    def check_request(self, items: int, options: Any) -> None:
+        """Refuse, before any work is done, a request that would make too many inputs."""
+
     def inputs_for(self, text: str, pair: str | None, options: Any) -> Sequence[TextInput]:
         """What the model reads for one item. Each becomes a token sequence, or several windows."""
         return [TextInput(text, pair)]

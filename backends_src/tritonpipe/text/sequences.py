@@ -22,6 +22,8 @@ class TextInput:
     pair: str | None = None
     prompt: str = ""
     """Goes before `text`, and before each of its windows."""
+    keeps_pair: bool = False
+    """Whether only `text` is cut when the two are too long, so long as `pair` leaves it room."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class TextTokenizer:
         texts, room = _texts(given), self._room(given, self.max_tokens)
         parts = [self._reader.read(each, room + 1) for each in texts]
         if truncated := sum(len(part.encoding) for part in parts) > room:
-            shares = self._shares(texts, parts, room) if len(texts) == 2 else [room]
+            shares = self._shares(given, parts, room) if len(texts) == 2 else [room]
             for part, share in zip(parts, shares, strict=True):
                 self._cut(part.encoding, share)
         whole = self._template.post_process(*(part.encoding for part in parts))
@@ -124,13 +124,15 @@ class TextTokenizer:
         encoding.truncate(length + 1, direction=self._side)
         encoding.truncate(length, direction=self._side)
 
-    def _shares(self, texts: Sequence[str], parts: Sequence[Excerpt], room: int) -> list[int]:
+    def _shares(self, given: TextInput, parts: Sequence[Excerpt], room: int) -> list[int]:
         """How many tokens each of a pair keeps, by the library's `longest_first` rule."""
         lengths = [len(part.encoding) for part in parts]
+        if given.keeps_pair and lengths[1] < room:
+            return [room - lengths[1], lengths[1]]
         first_is_longer = lengths[0] > lengths[1]
         # An odd token goes to the longer text, and an excerpt does not tell its text's length.
         if room % 2 and min(lengths) > room and not all(part.is_whole for part in parts):
-            first_is_longer = self._has_more_tokens(*texts)
+            first_is_longer = self._has_more_tokens(*_texts(given))
         fewer = min(*lengths, room // 2)
         return [room - fewer, fewer] if first_is_longer else [fewer, room - fewer]
 

@@ -43,6 +43,8 @@ class TextNetwork:
     """Whether `body` is a `Bert`, which skips padding on the CPU, or transformers' own pass."""
     pool: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
     """For an embedder, between `body` and `head`. See `pool_tokens`."""
+    end_id: int | None = None
+    """BART and T5 read the last of these tokens, and need as many in every text of a batch."""
 
 
 def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> TextNetwork:
@@ -53,7 +55,10 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
     config, limits = model.config, _limits(model, card)
     per_token, is_bert = task.per_token, config.model_type in task.heads and Bert.can_run(config)
     pad_id = getattr(config, "pad_token_id", None)
-    pads = pad_id is not None and (is_bert or _ignores_padding(model, pad_id, limits.tokens))
+    end_id = config.eos_token_id if getattr(config, "is_encoder_decoder", False) else None
+    pads = pad_id is not None and (
+        is_bert or _ignores_padding(model, pad_id, limits.tokens, end_id)
+    )
     body: Forward
     if is_bert:
         # Nobody has shown that BF16 keeps a per-token or a regression model's accuracy.
@@ -69,7 +74,7 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
             nn.Identity(),
         )
     classes = config.vocab_size if task.vocabulary_wide else config.num_labels
-    return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, is_bert)
+    return TextNetwork(body, head, runtime, limits, classes, pad_id, pads, is_bert, end_id=end_id)
 
 
 def _load_embedder(
@@ -105,11 +110,13 @@ def _state_width(model: Any) -> int:
         ) from error
 
 
-def _ignores_padding(model: Any, pad_id: int, most_tokens: int) -> bool:
+def _ignores_padding(model: Any, pad_id: int, most_tokens: int, end_id: int | None = None) -> bool:
     """Whether padding leaves an FP32 model's answer as it is. In FNet and ConvBERT it does not."""
     length = min(8, most_tokens // 2)
     mask = torch.tensor([[1] * length + [0] * length])
     ids = mask.where(mask.bool(), pad_id)
+    if end_id is not None:
+        ids[0, length - 1] = end_id
     alone = _answer(model(input_ids=ids[:, :length], attention_mask=mask[:, :length]))[0]
     padded = _answer(model(input_ids=ids, attention_mask=mask))[0]
     return torch.allclose(alone, padded[: len(alone)], rtol=1e-4, atol=1e-4)
@@ -135,6 +142,7 @@ def _limits(model: Any, card: TextCard) -> TokenLimits:
 
 def _transformers_forward(model: Any, runtime: Runtime, takes_types: bool) -> Forward:
     runtime.place(model)
+    model.config.use_cache = False  # A decoder would keep its keys and values for a next token.
 
     def forward(
         ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
