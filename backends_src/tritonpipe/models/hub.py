@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -19,8 +18,6 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 # In order of preference. transformers reads the second kind as tensors only.
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _PREPROCESSOR_FILES = ("*processor_config.json", "tokenizer.json", "vocab.*", "*.model")
-
-log = logging.getLogger(__name__)
 
 
 def snapshot(
@@ -56,21 +53,24 @@ def snapshot(
 def add_file(repo_id: str, folder: Path, name: str) -> None:
     """Put one more file in a snapshot's folder, if the model has it. The hub is asked only once."""
     from huggingface_hub import get_cached_repo_tree, hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import CachedRepoTreeNotFoundError, RemoteEntryNotFoundError
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
-    commit, listed = folder.name, None
-    with suppress(CachedRepoTreeNotFoundError):  # transformers fills a cache without the listing.
-        listed = any(file.path == name for file in get_cached_repo_tree(repo_id, revision=commit))
-    if listed is False or try_to_load_from_cache(repo_id, name, revision=commit) is not None:
+    commit, bar = folder.name, _silent_tqdm(lambda count: None)
+    if try_to_load_from_cache(repo_id, name, revision=commit) is not None:
         return
     try:
-        with suppress(RemoteEntryNotFoundError):
-            hf_hub_download(repo_id, name, revision=commit, tqdm_class=_silent_tqdm(lambda _: None))
+        try:
+            files = get_cached_repo_tree(repo_id, revision=commit)
+        except CachedRepoTreeNotFoundError:  # transformers fills a cache without the list of files.
+            _download(repo_id, commit, tqdm_class=bar)
+            files = get_cached_repo_tree(repo_id, revision=commit)
+        if any(file.path == name for file in files):
+            hf_hub_download(repo_id, name, revision=commit, tqdm_class=bar)
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
-        problem = f"{name} is not in the cache, and the hub did not give it: {gist(error)}"
-        if listed:
-            raise ModelError(problem) from error
-        log.warning("warning: %s: going on as if it had no such file: %s", repo_id, problem)
+        raise ModelError(
+            f"the cache lacks {name}; run `tritonpipe fetch` where the hub can be reached: "
+            f"{gist(error)}"
+        ) from error
 
 
 def network_folder(folder: Path) -> Path:
