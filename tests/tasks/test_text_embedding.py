@@ -11,6 +11,7 @@ import transformers
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
+from tests.support.fake_cuda import CUDA, fake_cuda
 from tests.support.recorder import graphs_on_the_cpu
 from tests.support.tiny_texts import WORDS
 from tests.support.tiny_vectors import (
@@ -21,6 +22,10 @@ from tests.support.tiny_vectors import (
     write_json,
 )
 from tritonpipe.errors import InvalidInput, ModelError
+from tritonpipe.models.sentence_transformers import describe_embedder
+from tritonpipe.networks.loaders import hub_text
+from tritonpipe.tasks.text_embedding import EmbedderSettings
+from tritonpipe.testing import load_stage
 
 TEXTS = ["good", "bad film", "", " GOOD  film, bad film\n", "film good bad " * 20]
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
@@ -146,6 +151,26 @@ def test_the_padded_pass_of_a_gpu_gives_the_same(tmp_path, monkeypatch):
     graphs_on_the_cpu(monkeypatch)
     folder = save_encoder(tmp_path / "model", "mpnet")
     assert_same(embed(folder, {"max_batch_size": 2}), encode(folder))
+
+
+def test_pooling_and_the_layers_after_it_stay_on_the_gpu(tmp_path):
+    folder = save_by_the_library(tmp_path, modules.Pooling(16, MODES), modules.Dense(96, 4))
+    save_encoder(folder, "mpnet")
+    settings = EmbedderSettings(task="text-embedding", model="model")
+    card = describe_embedder(settings, tmp_path, weights=True)
+    with fake_cuda(), torch.inference_mode():
+        network = hub_text.load(card, settings, CUDA)
+        ids = torch.ones(3, 16, dtype=torch.int64, device=CUDA)
+        vectors = network.head(network.pool(network.body(ids, ids, ids * 0)["states"], ids, ids))
+    assert (vectors.device, vectors.dtype, vectors.shape) == (CUDA, torch.float32, (3, 4))
+
+
+def test_a_step_that_replaces_the_embedding_leaves_the_token_count_alone(tmp_path):
+    (tmp_path / "steps.py").write_text("def negate(embedding):\n    return -embedding\n")
+    pipeline = {"task": "text-embedding", "model": "model", "after": "steps.py:negate"}
+    write_json(tmp_path / "pipelines.yaml", {"pipelines": {"it": pipeline}})
+    reply = load_stage("it_negate", tmp_path / "pipelines.yaml")(EMBEDDING=[[1, 2]])
+    assert {name: values.tolist() for name, values in reply.items()} == {"EMBEDDING": [[-1, -2]]}
 
 
 def test_the_keys_override_the_files(tmp_path):

@@ -64,7 +64,7 @@ def custom_steps(
                 raise ConfigError("outputs: expected each name once")
         added.extend(tensor for tensor in writes if tensor not in (*own, *added))
         # A step that replaces a JSON result replaces its typed forms too, so that they agree.
-        forms = list(task.outputs) if task.kind.output in writes else []
+        forms = list(task.outputs) if task.kind.gives_json and task.kind.output in writes else []
         forms += [t.PIXELS] if t.IMAGE in writes else []
         settings = StepSettings.taken_from(
             pipeline,
