@@ -82,6 +82,14 @@ def test_a_network_in_a_subfolder_is_fetched(hub):
     assert hub.files(describe(hub).folder) == set(NETWORK)
 
 
+def test_a_model_with_no_transformer_is_refused_by_its_module(hub):
+    (hub.remote / "config.json").unlink()
+    modules = hub.remote / "modules.json"
+    modules.write_text(modules.read_text().replace(".Transformer", ".StaticEmbedding"))
+    with pytest.raises(ModelError, match=r"module sentence_.*\.StaticEmbedding is not implemented"):
+        describe(hub)
+
+
 def test_with_no_network_a_cache_of_the_weights_alone_is_not_taken_for_a_plain_encoder(hub):
     for name in NETWORK:
         hub.hf_hub_download("some/model", name)

@@ -46,6 +46,8 @@ def snapshot(
             f"not a local folder, not in the cache, and the hub did not give it: {gist(error)}"
         ) from error
     if not _has_network(folder, weights):
+        if (module := _first_module(folder, "type")) and not module.endswith(".Transformer"):
+            raise ModelError(f"its module {module} is not implemented")
         raise ModelError("the hub has no transformers config and weights under that name")
     return folder
 
@@ -75,11 +77,15 @@ def add_file(repo_id: str, folder: Path, name: str) -> None:
 
 def network_folder(folder: Path) -> Path:
     """Where a model's config and weights are. Early sentence-transformers used a subfolder."""
+    inner = Path(_first_module(folder, "path"))
+    return folder / inner if inner.name == str(inner) != ".." else folder
+
+
+def _first_module(folder: Path, key: str) -> str:
+    """From sentence-transformers' list. Its own reader says what is wrong with a broken one."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        inner = Path(json.loads((folder / "modules.json").read_bytes())[0]["path"])
-        if inner.name == str(inner) != "..":
-            return folder / inner
-    return folder
+        return str(json.loads((folder / "modules.json").read_bytes())[0][key])
+    return ""
 
 
 def cached_snapshot(repo_id: str) -> Path | None:

@@ -74,8 +74,9 @@ def embedding_head(card: EmbeddingCard, width: int) -> nn.Module:
 
 
 def _module(layer: Layer) -> nn.Module:
-    if layer.weights is None:
+    if layer.kind == "Normalize":
         return Normalize()
+    assert layer.weights, "the model was described without its weights"
     weights = _read_weights(layer.weights)
     if layer.kind == "Dense":
         return Dense(layer, weights)
