@@ -8,7 +8,7 @@ RUN test -x /opt/nvidia/nvidia_entrypoint.sh
 COPY pyproject.toml README.md LICENSE deploy/entrypoint.sh /tmp/tritonpipe/
 COPY backends_src /tmp/tritonpipe/backends_src
 RUN python3 -m pip install --no-cache-dir --break-system-packages \
-        "/tmp/tritonpipe[stages,onnx-gpu,litert,console]" \
+        "/tmp/tritonpipe[stages,onnx-gpu,litert,console,rest]" \
     && install --mode=755 /tmp/tritonpipe/entrypoint.sh /usr/local/bin/tritonpipe-entrypoint \
     && rm -r /tmp/tritonpipe
 
@@ -20,7 +20,7 @@ ENV HF_HOME=/cache/huggingface \
     TRITONPIPE_TRITON=/opt/tritonserver
 USER triton-server
 
-EXPOSE 8000 8001 8002
+EXPOSE 8000 8001 8002 8080
 # `serve` checks the repository, runs the image's own Triton, and restarts it when a stage fails.
 ENTRYPOINT ["tritonpipe-entrypoint"]
 CMD ["serve", "--repo", "/model_repository", "--host", "0.0.0.0"]

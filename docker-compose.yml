@@ -1,5 +1,5 @@
 # Runs on the CPU. For a GPU, add: -f docker-compose.yml -f docker-compose.gpu.yml
-# For the web console or Prometheus, add: --profile console --profile prometheus
+# For the REST API, the console or Prometheus, add: --profile rest --profile console --profile prometheus
 name: tritonpipe
 
 services:
@@ -40,6 +40,33 @@ services:
       interval: 10s
       timeout: 5s
       start_period: 10m # the first start downloads the weights
+
+  rest:
+    profiles: [rest]
+    image: tritonpipe:local
+    pull_policy: never # the triton service builds it
+    command: [rest, --url, "http://triton:8000", --host, 0.0.0.0, --port, "8080"]
+    restart: unless-stopped
+    environment:
+      TRITONPIPE_API_KEY: # callers must send it, and it is sent on to Triton
+      TRITONPIPE_CORS_ORIGIN:
+      TRITONPIPE_MAX_BODY_BYTES:
+      TRITONPIPE_LOG_LEVEL:
+      TRITONPIPE_LOG_FORMAT:
+      TRITONPIPE_ACCESS_LOG:
+    ports:
+      - 127.0.0.1:8080:8080
+    depends_on: [triton]
+    stop_grace_period: 40s
+    healthcheck:
+      test:
+        - CMD
+        - python3
+        - -c
+        - import urllib.request as u; u.urlopen('http://127.0.0.1:8080/health')
+      interval: 10s
+      timeout: 10s
+      start_period: 10m
 
   console:
     profiles: [console]

@@ -11,7 +11,7 @@ from tests.support.server import tritonpipe
 from tritonpipe.errors import ModelError
 from tritonpipe.models.sources import existing, models_root
 
-PROFILES = ("--profile=console", "--profile=prometheus")
+PROFILES = ("--profile=rest", "--profile=console", "--profile=prometheus")
 
 
 @pytest.fixture(autouse=True)
@@ -76,18 +76,19 @@ def test_the_hub_token_reaches_the_server_alone(monkeypatch):
 
 def test_each_profile_adds_its_service():
     assert set(services()) == {"triton"}
-    for name in ("console", "prometheus"):
+    for name in ("rest", "console", "prometheus"):
         assert set(services(f"--profile={name}")) == {"triton", name}
 
 
-def test_the_key_reaches_the_server_and_the_console(monkeypatch):
+def test_the_key_reaches_the_server_and_those_who_call_it(monkeypatch):
     monkeypatch.setenv("TRITONPIPE_API_KEY", "se$cret")
     found = services(*PROFILES)
-    for name in ("triton", "console"):
+    for name in ("triton", "rest", "console"):
         # `config` prints a dollar sign as a Compose file would spell it.
         assert found[name]["environment"]["TRITONPIPE_API_KEY"].replace("$$", "$") == "se$cret"
 
 
-def test_the_console_is_started_with_options_that_it_has():
-    arguments = services(*PROFILES)["console"]["command"]
+@pytest.mark.parametrize("name", ["rest", "console"])
+def test_a_service_is_started_with_options_that_it_has(name):
+    arguments = services(*PROFILES)[name]["command"]
     assert tritonpipe(*arguments, "--help").returncode == 0

@@ -27,12 +27,13 @@ ALLOWED = {
     "evaluation": {"contract", "vision", "files", "client"},
     "bench": {"contract", "vision", "files", "client"},
     "console": {"contract", "vision", "client"},
+    "rest": {"contract", "client"},
     "selfcheck": {
         *("contract", "vision", "models", "networks", "repository", "server", "client", "bench"),
     },
     "cli": {
         *("contract", "models", "repository", "server", "deploy", "client", "console"),
-        *("selfcheck", "files", "video", "stream", "evaluation", "bench"),
+        *("selfcheck", "files", "video", "stream", "evaluation", "bench", "rest"),
     },
 }
 BELOW_TASKS = ("contract", "vision", "text", "models")

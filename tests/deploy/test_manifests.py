@@ -42,6 +42,20 @@ def test_the_manifests_fit_the_schemas_of_kubernetes(version):
         assert document["metadata"]["namespace"] == "ml"
 
 
+def test_rest_adds_a_port_that_the_pod_serves_and_waits_for():
+    found = deployed(rest=True, key_secret="key")
+    for document in found.values():
+        validate(document)
+    [container] = pod(found)["containers"]
+    assert container["args"][-1] == "--rest"
+    assert {"name": "rest", "containerPort": 8080} in container["ports"]
+    assert {"name": "rest", "port": 8080, "targetPort": "rest"} in found["Service"]["spec"]["ports"]
+    assert container["startupProbe"]["httpGet"] == {"path": "/health", "port": 8080}
+    assert "8080" not in str(deployed()["Service"])
+    with pytest.raises(ValueError, match="--rest does not go with --kserve"):
+        deployed(rest=True, kserve=True)
+
+
 def test_the_schemas_would_notice_a_misspelt_field():
     found = deployed()
     pod(found)["containers"][0]["readynessProbe"] = {}

@@ -12,7 +12,7 @@ from tritonpipe.cli.terminal import complain, drop_stdout
 from tritonpipe.errors import TritonpipeError
 
 COMMANDS = (
-    *("demo", "init", "render", "check", "graph", "fetch", "serve", "deploy"),
+    *("demo", "init", "render", "check", "graph", "fetch", "serve", "rest", "deploy"),
     *("detect", "classify-image", "embed-image", "classify", "zero-shot"),
     *("embed", "rerank", "answer", "video", "stream"),
     *("eval", "bench", "console", "selfcheck"),

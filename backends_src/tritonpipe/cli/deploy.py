@@ -37,6 +37,7 @@ def command(
     models_claim: Annotated[
         str | None, Option(help="The volume claim with local weights. By default NAME-models.")
     ] = None,
+    rest: Annotated[bool, Option("--rest", help="Serve the REST API too, on port 8080.")] = False,
     kserve: Annotated[bool, Option("--kserve", help="An InferenceService instead.")] = False,
     public: Annotated[
         bool, Option("--public", help="With --kserve: open it to callers outside the cluster.")

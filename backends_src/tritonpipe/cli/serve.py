@@ -8,16 +8,27 @@ from pydantic import TypeAdapter, ValidationError
 from typer import BadParameter, Option
 
 from tritonpipe.cli.flags import ApiKey, SpecFile
+from tritonpipe.cli.rest import announcement
+from tritonpipe.cli.serve_flags import (
+    AccessLog,
+    CorsOrigins,
+    LogFormat,
+    LogLevel,
+    MaxBodyBytes,
+    Port,
+    checked_key,
+)
 from tritonpipe.cli.serve_log import ServeLog
 from tritonpipe.cli.terminal import out, table
 from tritonpipe.client.client import Client
 from tritonpipe.console import DEFAULT_PORT, open_console
-from tritonpipe.contract.access import clean_key
-from tritonpipe.contract.logs import Format, Level, LogEntry, LogOptions
+from tritonpipe.contract.container_image import REST_PORT
+from tritonpipe.contract.logs import LogEntry, LogOptions
 from tritonpipe.contract.values import explain
-from tritonpipe.errors import ConfigError, Unavailable
+from tritonpipe.errors import Unavailable, needs_extra
 from tritonpipe.repository.spec import Device
 from tritonpipe.repository.spec_file import find_spec
+from tritonpipe.rest import RestOptions
 from tritonpipe.server.addresses import Addresses
 from tritonpipe.server.container import Container
 from tritonpipe.server.launch import HANG_SECONDS
@@ -30,8 +41,6 @@ from tritonpipe.server.serving import (
 )
 from tritonpipe.server.snapshots import RepositorySource, SpecSource
 from tritonpipe.server.supervisor import Triton
-
-Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 
 
 def command(
@@ -55,16 +64,13 @@ def command(
         float,
         Option(min=0, help="Restart after this many seconds with no sign of life; 0 for never."),
     ] = HANG_SECONDS,
-    log_level: Annotated[
-        Level, Option(envvar="TRITONPIPE_LOG_LEVEL", help="Log this level and above.")
-    ] = LogOptions.level,
-    log_format: Annotated[
-        Format, Option(envvar="TRITONPIPE_LOG_FORMAT", help="json makes each line one object.")
-    ] = LogOptions.format,
-    access_log: Annotated[
-        bool,
-        Option("--access-log", envvar="TRITONPIPE_ACCESS_LOG", help="Log every request."),
-    ] = False,
+    log_level: LogLevel = LogOptions.level,
+    log_format: LogFormat = LogOptions.format,
+    access_log: AccessLog = False,
+    rest: Annotated[bool, Option("--rest", help="Serve the REST API too, on --host.")] = False,
+    rest_port: Port = REST_PORT,
+    cors_origin: CorsOrigins = None,
+    max_body_bytes: MaxBodyBytes = RestOptions.max_body_bytes,
 ) -> None:
     """Run Triton until Ctrl-C, and restart it if it fails."""
     if spec and repo:
@@ -77,18 +83,21 @@ def command(
         raise BadParameter(explain(error.errors()[0]), param_hint="--device") from None
     if repo and device not in (None, "auto", "cpu"):
         raise BadParameter("a repository's configs choose its GPUs", param_hint="--device")
-    try:
-        api_key = None if api_key is None else clean_key(api_key)
-    except ConfigError as error:
-        raise BadParameter(str(error), param_hint="--api-key") from None
+    if rest_port != REST_PORT and not rest:
+        raise BadParameter("--rest-port needs --rest")
+    api_key = checked_key(api_key)
 
-    addresses = Addresses(host, http_port, grpc_port, metrics_port)
+    addresses = Addresses(host, http_port, grpc_port, metrics_port, rest_port if rest else None)
     logs = LogOptions(log_level, log_format, access_log)
     log = ServeLog(logs)
     serving = ServeOptions(
         addresses, device, show=log.show, api_key=api_key, hang_after=hang_after, log=logs
     )
+    rest_options = RestOptions(api_key, cors_origin or (), max_body_bytes, access_log, log.show)
     with log.capturing():
+        if rest:  # Now, so that a missing extra does not show only after the models have loaded.
+            with needs_extra("rest"):
+                from tritonpipe.rest.hosting import serve_rest
         server: AbstractContextManager[Triton | Container]
         if docker:
             server = serve_in_docker(repo or find_spec(spec), serving)
@@ -107,9 +116,13 @@ def command(
                 page = open_console(at.http_url, at.metrics_url, port=console_port, api_key=api_key)
                 url = stack.enter_context(page)
                 out.print(f"The console is at {url}", style="bold", soft_wrap=True)
+            urls = {"http": at.http_url, "grpc": at.grpc_url, "metrics": at.metrics_url}
+            if at.rest is not None:
+                api = serve_rest(at.http_url, at.host, at.rest, rest_options)
+                urls["rest"] = stack.enter_context(api)
+                out.print(announcement(urls["rest"]), style="bold", soft_wrap=True)
             with suppress(KeyboardInterrupt):
                 if log_format == "json":
-                    urls = {"http": at.http_url, "grpc": at.grpc_url, "metrics": at.metrics_url}
                     log.show(LogEntry("info", _ready(at), event="ready", **urls))
                 else:
                     # A stage that dies at once is the supervisor's to report.
@@ -118,6 +131,12 @@ def command(
                 while True:
                     triton.check_alive()
                     time.sleep(0.2)
+            try:
+                stack.close()  # The REST API's open requests still need Triton.
+            except KeyboardInterrupt:
+                if isinstance(triton, Triton):
+                    triton.kill()
+                raise
             notice = partial(log.show, "Stopping; Ctrl-C again skips the wait for open requests.")
             if isinstance(triton, Triton):
                 triton.on_closed = notice

@@ -10,6 +10,7 @@ HUB_TOKEN_VARIABLE = "HF_TOKEN"
 """For private and gated models on the Hugging Face hub."""
 USER_ID = 1000
 """That of `triton-server` in NVIDIA's image."""
+REST_PORT = 8080
 READY_ROUTE = "/v2/health/ready"
 LIVE_ROUTE = "/v2/health/live"
 SHARED_MEMORY_GIB = 1

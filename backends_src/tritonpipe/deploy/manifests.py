@@ -7,7 +7,7 @@ import yaml
 
 from tritonpipe.deploy.config_map import config_map
 from tritonpipe.deploy.plan import Manifest, Plan
-from tritonpipe.deploy.pod import PORTS, STARTUP_SECONDS, pod_spec
+from tritonpipe.deploy.pod import PORTS, STARTUP_SECONDS, pod_spec, served_ports
 from tritonpipe.errors import InvalidInput
 
 _CPU_PERCENT = 70
@@ -41,7 +41,7 @@ def save(text: str, out: Path, name: str) -> Path:
 
 
 def _deployment(plan: Plan) -> Manifest:
-    ports = [{"name": name, "containerPort": port} for name, port in PORTS.items()]
+    ports = [{"name": name, "containerPort": port} for name, port in served_ports(plan).items()]
     template = {
         "metadata": {"labels": plan.labels, "annotations": _SCRAPE},
         "spec": pod_spec(plan, "triton", ports),
@@ -58,7 +58,10 @@ def _deployment(plan: Plan) -> Manifest:
 
 
 def _service(plan: Plan) -> Manifest:
-    ports = [{"name": name, "port": port, "targetPort": name} for name, port in PORTS.items()]
+    ports = [
+        {"name": name, "port": port, "targetPort": name}
+        for name, port in served_ports(plan).items()
+    ]
     return plan.manifest("v1", "Service", spec={"selector": plan.labels, "ports": ports})
 
 

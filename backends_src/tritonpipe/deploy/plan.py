@@ -40,6 +40,7 @@ class DeployOptions(BaseModel):
     key_secret: ResourceName | None = None
     hf_secret: ResourceName | None = None
     models_claim: ResourceName | None = None
+    rest: bool = False
     kserve: bool = False
     public: bool = False
 
@@ -49,6 +50,8 @@ class DeployOptions(BaseModel):
             raise ValueError(f"--max-replicas is below --min-replicas, {self.min_replicas}")
         if self.public and not self.kserve:
             raise ValueError("--public needs --kserve; to publish a Deployment, add an Ingress")
+        if self.rest and self.kserve:
+            raise ValueError("--rest does not go with --kserve, which routes to one port only")
         return self
 
 

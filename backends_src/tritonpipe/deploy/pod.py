@@ -15,6 +15,10 @@ STARTUP_SECONDS = 900
 """Time for a new pod to download its weights and load them."""
 
 
+def served_ports(plan: Plan) -> dict[str, int]:
+    return PORTS | ({"rest": container_image.REST_PORT} if plan.options.rest else {})
+
+
 def pod_spec(
     plan: Plan, container_name: str, ports: list[Manifest], variables: Sequence[Manifest] = ()
 ) -> Manifest:
@@ -28,15 +32,16 @@ def pod_spec(
         claim = {"claimName": plan.models_claim, "readOnly": True}
         volumes["models"] = (container_image.MODELS_PATH, {"persistentVolumeClaim": claim})
     env = [*variables, *_secret_variables(plan)]
+    rest = ["--rest"] if plan.options.rest else []
     container = {
         "name": container_name,
         "image": plan.options.image,
         # No `command`: it would replace the image's entry point, which sets CUDA up.
-        "args": container_image.serve_arguments(config_map.REPOSITORY_PATH),
+        "args": [*container_image.serve_arguments(config_map.REPOSITORY_PATH), *rest],
         **({"env": env} if env else {}),
         "ports": ports,
         "resources": _resources(plan),
-        **_probes(),
+        **_probes(plan),
         "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(_DRAIN_SECONDS)]}}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes.items()],
@@ -74,17 +79,21 @@ def _resources(plan: Plan) -> Manifest:
     return {"requests": amounts, "limits": amounts | ({_GPU: str(plan.gpus)} if plan.gpus else {})}
 
 
-def _probes() -> Mapping[str, Manifest]:
-    def probe(route: str, period: int, fail_after: int) -> Manifest:
+def _probes(plan: Plan) -> Mapping[str, Manifest]:
+    def probe(route: str, period: int, fail_after: int, port: str = "http") -> Manifest:
         return {
-            "httpGet": {"path": route, "port": PORTS["http"]},
+            "httpGet": {"path": route, "port": served_ports(plan)[port]},
             "periodSeconds": period,
             "timeoutSeconds": period,
             "failureThreshold": fail_after // period,
         }
 
+    # The REST API starts after Triton, and its health includes Triton's.
+    route, port = (
+        ("/health", "rest") if plan.options.rest else (container_image.READY_ROUTE, "http")
+    )
     return {
-        "startupProbe": probe(container_image.READY_ROUTE, 5, fail_after=STARTUP_SECONDS),
+        "startupProbe": probe(route, 5, fail_after=STARTUP_SECONDS, port=port),
         "readinessProbe": probe(container_image.READY_ROUTE, 2, fail_after=4),
         # `serve` restarts a failed Triton itself, and must be given the time.
         "livenessProbe": probe(container_image.LIVE_ROUTE, 10, fail_after=300),

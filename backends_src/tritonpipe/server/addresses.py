@@ -17,6 +17,8 @@ class Addresses:
     http: int = 8000
     grpc: int = 8001
     metrics: int = 8002
+    rest: int | None = None
+    """Not Triton's own port, but that of the REST API in front of it, if there is one."""
 
     @property
     def http_url(self) -> str:
@@ -43,7 +45,8 @@ class Addresses:
         with ExitStack() as stack:
             ports = [
                 self._bind(stack.enter_context(socket.socket()), name, getattr(self, name))
-                for name in ("http", "grpc", "metrics")
+                for name in ("http", "grpc", "metrics", "rest")
+                if getattr(self, name) is not None
             ]
         return Addresses(socket.gethostbyname(self.host), *ports)
 
