@@ -23,6 +23,7 @@ from tritonpipe.contract.activity import at_work
 from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.logs import LEVELS, STAGE_LOG_VARIABLE, Level, LogEntry
 from tritonpipe.contract.metrics import StageLabels
+from tritonpipe.contract.settled import ASK
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import LOG_MARK, InvalidInput, ModelError, TritonpipeError, Unavailable
 from tritonpipe.stages.background import Background
@@ -33,6 +34,10 @@ from tritonpipe.stages.stage import Context, Deferred, Reply, Request, Stage, ex
 from tritonpipe.stages.timeouts import Timeouts
 
 log = logging.getLogger("tritonpipe")
+
+
+class _SettledReply(InvalidInput):
+    """See `contract.settled`. It is no failure, so it is neither counted nor logged."""
 
 
 def triton_model(stage_class: type[Stage[Any]]) -> type:
@@ -58,7 +63,7 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
         def execute(self, requests: list[Any]) -> list[Any]:
             began = time.perf_counter()
             with at_work():
-                unpacked = [_request(request, self._queue_timeout) for request in requests]
+                unpacked = list(map(self._unpack, requests))
                 readable = [request for request in unpacked if isinstance(request, Request)]
                 replies = iter(self._timeouts.execute(readable))
                 results = [next(replies) if isinstance(r, Request) else r for r in unpacked]
@@ -66,6 +71,12 @@ def triton_model(stage_class: type[Stage[Any]]) -> type:
                 if any(isinstance(result, ModelError) for result in results):
                     _exit_if_cuda_is_lost(self._name)
                 return list(map(self._respond, requests, unpacked, results))
+
+        def _unpack(self, request: Any) -> Request | InvalidInput:
+            unpacked = _request(request, self._queue_timeout)
+            if isinstance(unpacked, Request) and ASK in unpacked.parameters:
+                return _SettledReply(self._stage.settled.model_dump_json(exclude_none=True))
+            return unpacked
 
         def _respond(self, request: Any, unpacked: Any, result: Reply | TritonpipeError) -> Any:
             """None tells Triton that the response will come through the request's sender."""
@@ -107,7 +118,8 @@ class _Reporter:
     ) -> None:
         """A deferred request is reported when it is answered, from the background thread."""
         seconds = time.perf_counter() - began
-        done = [p for p in zip(requests, results, strict=True) if not isinstance(p[1], Deferred)]
+        pairs = zip(requests, results, strict=True)
+        done = [pair for pair in pairs if not isinstance(pair[1], Deferred | _SettledReply)]
         with self._lock:
             self._metrics.count(outcome_of(result) for _, result in done)
             for request, result in done:

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from tritonpipe.contract.rle import Mask
+from tritonpipe.contract.settled import Settled
 from tritonpipe.contract.tensors import PPDET_RESULT, YOLOV5_RESULT, Array
 from tritonpipe.errors import InvalidInput
 from tritonpipe.stages.filtering import Filter
 from tritonpipe.stages.rows import text_column
 from tritonpipe.stages.stage import Context, Reply, Request, SimpleStage
+from tritonpipe.vision.coco import COCO80
 from tritonpipe.vision.ssd import Found
 
 MAX_MASK_PIXELS = 2**25
@@ -25,6 +27,8 @@ class Fastdeploy(SimpleStage):
         self._coco_ids = self._filter.labels.coco80_ids()
         if self._coco_ids:
             self._filter.rule = replace(self._filter.rule, only_classes=tuple(self._coco_ids))
+        names = COCO80 if self._coco_ids else self._filter.labels.names
+        self.settled = Settled(iou_threshold=self._filter.rule.iou_threshold, class_names=names)
 
     def answer(self, request: Request) -> Reply:
         pictures = self._filter(request)

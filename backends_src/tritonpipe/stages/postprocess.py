@@ -6,6 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from tritonpipe.contract.results import Detection, Detections, to_json
+from tritonpipe.contract.settled import Settled
 from tritonpipe.contract.tensors import BOXES, CLASS_IDS, COUNT, DETECTIONS, SCORES
 from tritonpipe.stages.filtering import Filter
 from tritonpipe.stages.rows import image_sizes, padded, text_column
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 class Postprocess(SimpleStage):
     def __init__(self, context: Context) -> None:
         self._filter = Filter(context)
+        self.settled = Settled(iou_threshold=self._filter.rule.iou_threshold)
         log.info("%s, IoU threshold %g", self._filter.labels, self._filter.rule.iou_threshold)
 
     def answer(self, request: Request) -> Reply:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from tritonpipe.contract.devices import DeviceRequest
 from tritonpipe.contract.metrics import NetworkLabels
+from tritonpipe.contract.settled import Settled
 from tritonpipe.contract.tensors import FRAMING, Array, Tensor, numpy_type
 from tritonpipe.errors import ModelError, TritonpipeError
 from tritonpipe.machine import cores
@@ -90,6 +91,7 @@ class Stage(ABC, Generic[Job]):
     runs_users_code = False
     network: NetworkLabels | None = None
     """Set by a stage that has loaded one."""
+    settled = Settled()
 
     @abstractmethod
     def __init__(self, context: Context) -> None:

@@ -25,6 +25,7 @@ class Tokenizer(SimpleStage):
         self._task = task(task.describe(self._settings, context.models_root), self._settings)
         self._counts_sequences = t.SEQUENCE_COUNT.name in (out.name for out in context.outputs)
         self._tokenizer = self._task.tokenizer
+        self.settled = self._task.settled()
         self._tokenizer.encode(TextInput("warm up"))
 
     def answer(self, request: Request) -> Reply:

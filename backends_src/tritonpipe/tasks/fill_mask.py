@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import LabelScore, Ranking, TextResult
 from tritonpipe.contract.settings import TextModel
+from tritonpipe.contract.settled import Settled
 from tritonpipe.errors import InvalidInput, ModelError
 from tritonpipe.tasks.text import Item, RankingOptions, TextTask
 
@@ -79,6 +80,9 @@ class FillMask(TextTask):
                 self._mask, self._mask_id = token, token_id
                 return
         raise ModelError("its tokenizer has no mask token")
+
+    def settled(self) -> Settled:
+        return Settled(mask_token=self._mask)
 
     def mark(self, tokens: "Tokens") -> Sequence[ArrayLike]:
         masked = np.equal(tokens.ids, self._mask_id)

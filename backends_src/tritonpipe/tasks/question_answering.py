@@ -71,6 +71,10 @@ class QuestionAnswering(TextTask):
     settings_type = AnswerSettings
     answers = "answers"
     examples = ("Who wrote to Charles Babbage?", "Where was the Red Cross founded?")
+    example_pairs = (
+        "In 1843 Ada Lovelace wrote to Charles Babbage about her notes on his Analytical Engine.",
+        "The Red Cross was founded in Geneva in 1863, four years after the battle of Solferino.",
+    )
 
     needs_pair = merges_windows = True
     long_text = "window"

@@ -50,6 +50,15 @@ class Rerank(TextTask):
     outputs = own_tensors = (t.SCORE, t.TRUNCATED_OUTPUT)
     result = Relevance
     answers = "scores"
+    examples = ("How long should an egg boil?", "Which planet is the largest?")
+    example_pairs = (
+        "A hen lays about five eggs a week.\n"
+        "Boil an egg for six minutes for a soft yolk, or ten for a hard one.\n"
+        "The ferry leaves every half hour.",
+        "Mercury is the nearest planet to the Sun.\n"
+        "The blue whale is the largest animal.\n"
+        "Jupiter is heavier and wider than any other planet.",
+    )
 
     needs_pair = merges_windows = True
     auto_class, heads = TextClassification.auto_class, TextClassification.heads

@@ -12,6 +12,7 @@ from tritonpipe.contract import tensors as t
 from tritonpipe.contract.options import Options
 from tritonpipe.contract.results import TextResult
 from tritonpipe.contract.settings import ClassifierSettings, LongText, TextModel, TokenizerSettings
+from tritonpipe.contract.settled import Settled
 from tritonpipe.contract.values import Count, unknown
 from tritonpipe.errors import ConfigError
 from tritonpipe.models.texts import TextCard, describe_text_model
@@ -56,6 +57,10 @@ class TextTask(Task, ABC):
     """What it gives, in the plural. Its last stage is named PIPELINE_ANSWERS."""
     examples: ClassVar[Sequence[str]] = SENTENCES
     """Texts that the console offers."""
+    example_pairs: ClassVar[Sequence[str]] = ("",)
+    """The second text of each example. A reranker's has a document on each line."""
+    example_options: ClassVar[Mapping[str, str]] = {}
+    """What the examples need, if the pipeline has no such setting of its own."""
     sample_templates: ClassVar[Sequence[str]] = ("{}",)
     """Each makes a request of any sentence. `bench` takes the first that the model accepts."""
 
@@ -116,6 +121,9 @@ class TextTask(Task, ABC):
 
     def check_request(self, items: int, options: Any) -> None:
         """Refuse, before any work is done, a request that would make too many inputs."""
+
+    def settled(self) -> Settled:
+        return Settled()
 
     def inputs_for(self, text: str, pair: str | None, options: Any) -> Sequence[TextInput]:
         """What the model reads for one item. Each becomes a token sequence, or several windows."""

@@ -6,8 +6,8 @@ The model is trained for natural language inference. Each label becomes a hypoth
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
@@ -96,6 +96,7 @@ class ZeroShotClassification(TextTask):
         "The striker scored twice in the last ten minutes.",
         "Simmer the onions in butter until they are soft.",
     )
+    example_options: ClassVar[Mapping[str, str]] = {"candidate_labels": "sports, cooking, politics"}
 
     takes_pairs = False
     auto_class, heads = TextClassification.auto_class, TextClassification.heads

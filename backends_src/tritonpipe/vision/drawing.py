@@ -30,16 +30,8 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
 
     The phrases of `banner` go in the top left corner, on as many lines as they need.
     """
-    canvas = pixels.copy()
-    height, width = canvas.shape[:2]
-    line = max(2, round(max(height, width) / 400))
-    text_size = _text_size(canvas)
-
-    for found in reversed(detections):
-        if found.mask:
-            _tint(canvas, found.mask, colour(found.class_id))
-    for found in reversed(detections):
-        _outline(canvas, found, line)
+    canvas = outlined(pixels, detections)
+    width, text_size = canvas.shape[1], _text_size(canvas)
     below_banner = 0
     for words in _wrapped(banner, text_size, width):
         text_image = _text_image(words, text_size, width, _WHITE, _BLACK)
@@ -49,6 +41,18 @@ def annotate(pixels: Array, detections: Sequence[Detection], banner: Sequence[st
         text_image = _text_image(caption(found), text_size, width, _BLACK, colour(found.class_id))
         x = max(0, min(round(found.box[0]), width - text_image.shape[1]))
         _paste(canvas, text_image, x, max(below_banner, round(found.box[1]) - len(text_image)))
+    return canvas
+
+
+def outlined(pixels: Array, detections: Sequence[Detection]) -> Array:
+    """A copy of RGB pixels [H,W,3] with each mask and box, and no text."""
+    canvas = pixels.copy()
+    line = max(2, round(max(canvas.shape[:2]) / 400))
+    for found in reversed(detections):
+        if found.mask:
+            _tint(canvas, found.mask, colour(found.class_id))
+    for found in reversed(detections):
+        _outline(canvas, found, line)
     return canvas
 
 

@@ -21,26 +21,26 @@ class LabelMap:
     """Names by class id. With no names, every id is a class and is its own label."""
 
     def __init__(self, names: Sequence[str] | None) -> None:
-        self._names = names or ()
+        self.names = tuple(names or ())
         self._ids: dict[str, list[int]] = {}
-        for class_id, name in enumerate(self._names):
+        for class_id, name in enumerate(self.names):
             self._ids.setdefault(name_key(name), []).append(class_id)
 
     def __len__(self) -> int:
-        return len(self._names) or _MOST_CLASSES
+        return len(self.names) or _MOST_CLASSES
 
     def __str__(self) -> str:
-        return f"{len(self)} labels" if self._names else "no labels, so classes go by their ids"
+        return f"{len(self)} labels" if self.names else "no labels, so classes go by their ids"
 
     def name(self, class_id: int) -> str:
-        return self._names[class_id] if self._names else str(class_id)
+        return self.names[class_id] if self.names else str(class_id)
 
     def find(self, name_or_id: str) -> list[int]:
         """The ids that have this name (a table may repeat one), or else the given id."""
         if ids := self._ids.get(name_key(name_or_id)):
             return ids
         if not re.fullmatch(r"-?[0-9]{1,18}", name_or_id):
-            raise InvalidInput(unknown("class", name_or_id, self._names))
+            raise InvalidInput(unknown("class", name_or_id, self.names))
         if not 0 <= int(name_or_id) < len(self):
             raise InvalidInput(f"expected a class id below {len(self)}, got {quoted(name_or_id)}")
         return [int(name_or_id)]
