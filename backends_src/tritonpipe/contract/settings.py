@@ -290,7 +290,7 @@ class TokenizerSettings(Limits, TextModel):
     """Whether a text that is too long for the model is cut, or read in overlapping windows."""
     window_tokens: Annotated[Count, Field(ge=16)] | None = None
     """The most tokens in a window; auto is 128 for entities, and otherwise the model's limit."""
-    max_windows: Count = 512
+    max_windows: Annotated[Count, Field(le=10_000)] = 512
     """The most windows in all the long texts of one request."""
 
 

@@ -74,7 +74,6 @@ def test_eval_scores_a_squad_file(text_server, tmp_path):
 def test_squad_f1_is_that_of_transformers(text_server, data):
     arguments = "--file", data / "squad" / "dev.json", "--url", text_server.url, "--json"
     scores = json.loads(tritonpipe("eval", *arguments).stdout)
-    print(scores)
     assert (scores["total"], scores["f1"]) == (325, pytest.approx(0.814, abs=0.005))
 
 
@@ -94,6 +93,5 @@ def test_a_long_document_has_the_entities_of_its_sentences(client, data):
     }
     entities = client.classify(document, model="people", long_text="window").entities
     found = {(entity.label, entity.start, entity.end) for entity in entities}
-    print(len(found), len(expected), len(found & expected))
     assert len(found) == len(entities)
     assert len(found & expected) > 0.9 * max(len(found), len(expected)) > 300
