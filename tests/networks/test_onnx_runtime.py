@@ -1,12 +1,15 @@
 import fcntl
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from tritonpipe.contract.settings import Compute
+from tritonpipe.models.sources import ModelSource
 from tritonpipe.networks.borrowing import Borrowing
 from tritonpipe.networks.engines import onnx_runtime
+from tritonpipe.networks.loaders.exported import open_network
 from tritonpipe.networks.network import convert_network
 from tritonpipe.networks.runtime import Traits, choose_runtime
 from tritonpipe.vision.framing import Size
@@ -77,3 +80,38 @@ def test_a_stale_or_damaged_export_is_replaced(engine_for, tmp_path):
 def test_torch_runs_what_cannot_be_exported_or_if_asked(engine_for):
     assert engine_for(torch.special.bessel_j0) == "torch"
     assert engine_for(torch.exp, engine="torch") == "torch"
+
+
+def test_networks_that_share_their_weights_keep_an_export_each(engine_for, monkeypatch):
+    def pooled(pixels):
+        return pixels.mean((2, 3))
+
+    engine_for(torch.exp), engine_for(pooled)
+    monkeypatch.setattr(torch.onnx, "export", None)
+    assert engine_for(torch.exp) == engine_for(pooled) == "ONNX Runtime"
+
+
+@pytest.mark.parametrize(
+    ("batch", "size", "threads", "shared_out"),
+    [
+        (1, Size(4, 4), 2, True),
+        (2, Size(4, 4), 2, False),
+        (1, Size(4, 4), 1, False),
+        (1, Size(1280, 1280), 2, False),
+        (1, None, 2, False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_small_file_also_runs_on_a_thread_a_picture(
+    engine_for, tmp_path, batch, size, threads, shared_out
+):
+    torch.set_num_threads(threads)
+    torch.onnx.export(torch.nn.Tanh(), (PIXELS[:batch],), tmp_path / "it.onnx", dynamo=False)
+    signature = SimpleNamespace(
+        fixed_batch=batch, channels=3, channels_last=False, unbatched=(), max_batch=None
+    )
+    source = ModelSource("onnx", tmp_path / "it.onnx")
+    network = open_network(source, signature, size, Compute(), torch.device("cpu"))
+    assert bool(network.single_threaded) == shared_out
+    [found] = (network.single_threaded or network.forward)(PIXELS[:1]).values()
+    assert found.allclose(PIXELS[:1].tanh(), atol=1e-6)

@@ -26,6 +26,8 @@ class ExportedModel:
     """What the bytes of a uint8 input stand for, if the file says."""
     output_steps: Mapping[str, float] = field(default_factory=dict)
     """For each quantised output, the distance between two of its values."""
+    thread_safe: bool = False
+    """Whether several threads may call it at once, and run side by side."""
 
     def __call__(self, pixels: Tensor, channels_last: bool) -> Outputs:
         """Run on [B,3,H,W]. Outputs that have no name get `output0`, `output1`…"""

@@ -98,7 +98,7 @@ def _exported(
     settings: ImageNetwork,
     device: torch.device,
 ) -> Network:
-    network = open_network(card.source, signature, settings, device)
+    network = open_network(card.source, signature, card.crop.size, settings, device)
 
     def vector(outputs: Outputs) -> Outputs:
         features = outputs[output]

@@ -1,11 +1,10 @@
-"""ONNX Runtime: opens ONNX files, and runs SSDs on a CPU, where its convolutions are faster."""
+"""ONNX Runtime: opens ONNX files, and takes over SSDs and ResNets on a CPU, in FP32."""
 
 from __future__ import annotations
 
 import hashlib
 import tempfile
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -65,19 +64,26 @@ class OnnxRuntime(Engine):
             )
         return _open_session(source.path, runtime)
 
+    @torch.no_grad()
     def convert(
         self, forward: Forward, size: Size, weights: Path, runtime: Runtime
     ) -> tuple[Forward, Forward | None]:
-        versions = " ".join(map(version, ("tritonpipe", "torch"))).encode()
-        name = hashlib.sha256(versions + weights.read_bytes()).hexdigest()[:32]
-        path = cache_folder() / f"{name}.onnx"
-        single = _cached_export(forward, size, path, replace(runtime, threads=1))
+        noise = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
+        expected = forward(noise)
+        path = cache_folder() / _export_name(weights, size, expected)
+
+        def checked(threads: int) -> Forward:
+            return _checked(_open_export(path, replace(runtime, threads=threads)), noise, expected)
+
+        try:
+            single = checked(1)
+        except ModelError:  # It is missing, damaged or stale.
+            _export(forward, noise[:1], list(expected), path)
+            single = checked(1)
         if runtime.threads > 1:
-            return _open_export(path, runtime), single
+            return checked(runtime.threads), single
         one_core = partial(_one_by_one, single)
-        all_cores = (
-            _open_export(path, replace(runtime, threads=cores())) if cores() > 1 else one_core
-        )
+        all_cores = checked(cores()) if cores() > 1 else one_core
         # The folder is locked, since at a first start each instance replaces the file.
         return Borrowing(one_core, all_cores, path.parent), None
 
@@ -113,7 +119,7 @@ def _open_session(path: Path, runtime: Runtime) -> ExportedModel:
 
     dtype = _INPUT_TYPES[picture.type.removeprefix("tensor(").removesuffix(")")]
     metadata = session.get_modelmeta().custom_metadata_map
-    return ExportedModel(run, input_shape(picture.shape), dtype, metadata)
+    return ExportedModel(run, input_shape(picture.shape), dtype, metadata, thread_safe=True)
 
 
 def _one_by_one(forward: Forward, pixels: Tensor) -> Outputs:
@@ -128,36 +134,37 @@ def _open_export(path: Path, runtime: Runtime) -> Forward:
     return partial(runtime.open(ModelSource("onnx", path)), channels_last=False)
 
 
-@torch.no_grad()
-def _cached_export(forward: Forward, size: Size, path: Path, runtime: Runtime) -> Forward:
-    """The export at `path`, which is made anew if it is missing or disagrees with torch."""
-    noise = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
-    expected = forward(noise)
-    with suppress(ModelError):
-        return _checked(_open_export(path, runtime), noise, expected)
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        _export(forward, noise[:1], list(expected), Path(scratch) / path.name).replace(path)
-    return _checked(_open_export(path, runtime), noise, expected)
+def _export_name(weights: Path, size: Size, outputs: Outputs) -> str:
+    """One file's weights can serve several networks, such as a classifier and an embedder."""
+    shapes = {name: list(value.shape) for name, value in outputs.items()}
+    digest = hashlib.sha256(f"{version('tritonpipe')} {version('torch')} {size} {shapes}".encode())
+    for file in sorted(weights.iterdir()) if weights.is_dir() else [weights]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return f"{digest.hexdigest()[:32]}.onnx"
 
 
-def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> Path:
+def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> None:
     class Traced(nn.Module):
         def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
             return tuple(forward(pixels).values())
 
-    with warnings.catch_warnings(action="ignore"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent) as scratch,
+        warnings.catch_warnings(action="ignore"),
+    ):
         torch.onnx.export(
             Traced(),
             (example,),
-            path,
+            unfinished := Path(scratch) / path.name,
             dynamo=False,  # Tracing takes a second, and needs no further package.
             input_names=["pixels"],
             output_names=names,
             dynamic_axes={name: {0: "batch"} for name in ("pixels", *names)},
         )
-    return path
+        unfinished.replace(path)
 
 
 def _checked(exported: Forward, noise: Tensor, expected: Outputs) -> Forward:

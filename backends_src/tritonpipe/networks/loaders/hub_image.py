@@ -13,12 +13,17 @@ from tritonpipe.models.image_card import ImageCard
 from tritonpipe.models.sources import read_json
 from tritonpipe.networks.batch_norm import fold_batch_norms
 from tritonpipe.networks.loaders.pretrained import load_partly, load_pretrained
-from tritonpipe.networks.loaders.vector_network import keep_head_in_fp32, vector_network
+from tritonpipe.networks.loaders.vector_network import (
+    RESNET,
+    TRANSFORMER,
+    keep_head_in_fp32,
+    vector_network,
+)
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.pooling import choose_pooling, pool
+from tritonpipe.networks.runtime import Traits
 
-# These keep their accuracy in half precision, and their passes only call their layers.
-_TUNED = ("resnet", "vit", "deit", "dinov2")
+_TRAITS = {"resnet": RESNET, **dict.fromkeys(("vit", "deit", "dinov2"), TRANSFORMER)}
 # In these, a batch norm that is declared after a convolution is applied to it.
 _FOLDABLE = ("resnet", "regnet", "mobilenet_v1", "mobilenet_v2")
 # The poolers of these are dense layers that checkpoints often hold untrained, or not at all. Their
@@ -36,7 +41,7 @@ def load_classifier(card: ImageCard, settings: Compute, device: torch.device) ->
             raise
         raise ModelError(f"{error}; with no classifier head, use task: image-embedding") from None
     keep_head_in_fp32(model, model.config.num_labels)
-    return _network(model, lambda pixels: model(pixel_values=pixels).logits, settings, device)
+    return _network(model, lambda pixels: model(pixel_values=pixels).logits, card, settings, device)
 
 
 def load_embedder(
@@ -66,12 +71,17 @@ def load_embedder(
         features = pooled if pooling == "pooler" and pooled is not None else last
         return pool(features, pooling)
 
-    return _network(model, embed, settings, device)
+    return _network(model, embed, card, settings, device)
 
 
 def _network(
-    model: Any, run: Callable[[Tensor], Tensor], settings: Compute, device: torch.device
+    model: Any,
+    run: Callable[[Tensor], Tensor],
+    card: ImageCard,
+    settings: Compute,
+    device: torch.device,
 ) -> Network:
     if model.config.model_type in _FOLDABLE:
         fold_batch_norms(model)
-    return vector_network(model, run, settings, device, tuned=model.config.model_type in _TUNED)
+    traits = _TRAITS.get(model.config.model_type, Traits())
+    return vector_network(model, run, card, traits, settings, device)

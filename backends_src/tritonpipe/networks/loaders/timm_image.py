@@ -12,9 +12,10 @@ from tritonpipe.contract.settings import Compute, ImageEmbedderSettings
 from tritonpipe.errors import ModelError, gist
 from tritonpipe.models.image_card import ImageCard
 from tritonpipe.networks.batch_norm import fold_batch_norms
-from tritonpipe.networks.loaders.vector_network import keep_head_in_fp32, vector_network
+from tritonpipe.networks.loaders.vector_network import RESNET, keep_head_in_fp32, vector_network
 from tritonpipe.networks.network import Network
 from tritonpipe.networks.pooling import choose_pooling, pool
+from tritonpipe.networks.runtime import Traits
 
 
 def load_classifier(card: ImageCard, settings: Compute, device: torch.device) -> Network:
@@ -22,7 +23,7 @@ def load_classifier(card: ImageCard, settings: Compute, device: torch.device) ->
         raise ModelError("it has no classifier head; use task: image-embedding")
     model = _load(card)
     keep_head_in_fp32(model, len(card.labels))
-    return _network(model, model, settings, device)
+    return _network(model, model, card, settings, device)
 
 
 def load_embedder(
@@ -44,7 +45,7 @@ def load_embedder(
             features = model.forward_head(features, pre_logits=True)
         return pool(features, pooling, channels_last=channels_last)
 
-    return _network(model, embed, settings, device)
+    return _network(model, embed, card, settings, device)
 
 
 def _load(card: ImageCard) -> Any:
@@ -61,8 +62,12 @@ def _load(card: ImageCard) -> Any:
 
 
 def _network(
-    model: Any, run: Callable[[Tensor], Tensor], settings: Compute, device: torch.device
+    model: Any,
+    run: Callable[[Tensor], Tensor],
+    card: ImageCard,
+    settings: Compute,
+    device: torch.device,
 ) -> Network:
-    if tuned := type(model) is ResNet:
+    if is_resnet := type(model) is ResNet:
         fold_batch_norms(model)
-    return vector_network(model, run, settings, device, tuned=tuned)
+    return vector_network(model, run, card, RESNET if is_resnet else Traits(), settings, device)

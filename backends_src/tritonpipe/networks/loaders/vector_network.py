@@ -6,21 +6,25 @@ import torch
 from torch import Tensor, nn
 
 from tritonpipe.contract.settings import Compute
-from tritonpipe.networks.network import VECTOR, Network
+from tritonpipe.models.image_card import ImageCard
+from tritonpipe.networks.network import VECTOR, Network, convert_network
 from tritonpipe.networks.outputs import Outputs
 from tritonpipe.networks.runtime import Traits, choose_runtime
+
+# Both keep their accuracy in half precision, and their passes only call their layers.
+TRANSFORMER = Traits(("fp16", "bf16"), fusable=True)
+RESNET = Traits(("fp16", "bf16"), fusable=True, convertible=True)
 
 
 def vector_network(
     model: nn.Module,
     run: Callable[[Tensor], Tensor],
+    card: ImageCard,
+    traits: Traits,
     settings: Compute,
     device: torch.device,
-    *,
-    tuned: bool,
 ) -> Network:
-    """`run` gives [B,D]. A `tuned` model may run in half precision, and have its layers fused."""
-    traits = Traits(("fp16", "bf16"), fusable=True) if tuned else Traits()
+    """`run` gives [B,D]."""
     runtime = choose_runtime(device, settings, traits)
     runtime.place(model)
 
@@ -28,7 +32,7 @@ def vector_network(
         with runtime.autocast():
             return {VECTOR: run(pixels).float()}
 
-    return Network(forward, runtime)
+    return convert_network(forward, card.crop.size, card.source.path, runtime)
 
 
 class Fp32Linear(nn.Module):
