@@ -40,7 +40,7 @@ class TextTokenizer:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         # Special tokens are added in a step of their own, after the cut.
-        self._template = Tokenizer(models.BPE())
+        self._template: Any = Tokenizer(models.BPE())
         self._template.post_processor = self._tokenizer.post_processor
         self._tokenizer.post_processor = None
         self._side = options.get("truncation_side", "right")
