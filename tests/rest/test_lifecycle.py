@@ -12,6 +12,8 @@ import psutil
 import pytest
 import yaml
 
+from tests.support import ROOT
+from tests.support.engine import mock_engine
 from tests.support.pictures import encoded, noise
 from tests.support.rest import rest_url, wait_until
 from tests.support.server import COMMAND, Server
@@ -111,3 +113,14 @@ def test_it_follows_reloads_and_restarts_and_stops_gracefully(folder, tmp_path):
             (tmp_path / "go").touch()
         assert held.result().is_success
         assert server.process.wait(60) == 0
+
+
+def test_with_docker_it_is_served_beside_the_container(tmp_path):
+    """The engine is a mock, whose container answers only Triton's health check."""
+    with mock_engine() as engine:
+        env = {"DOCKER_HOST": engine.url, "DOCKER_CONFIG": str(tmp_path), "TRITONPIPE_IMAGE": "a:1"}
+        flags = ("--docker", "--rest", "--rest-port=0", "--log-format=json")
+        with Server("--repo", ROOT / "model_repository", *flags, env=env) as server:
+            assert httpx.get(f"{rest_url(server)}/v1/embeddings").status_code == 405
+        assert "--rest" not in engine.created["Cmd"]
+        assert "stop" in engine.calls

@@ -88,6 +88,13 @@ def test_the_query_string_holds_parameters(api):
     assert_boxes(found.json(), threshold=0.8, classes=(0, 2))
 
 
+def test_a_field_may_hold_a_parameter_too(api, curl):
+    found = curl("/pipelines/objects", "-F", "file=@photo.png", "-F", "score_threshold=0.8")
+    assert_boxes(found, threshold=0.8)
+    found = api.post("/pipelines/objects", json={"file": IN_BASE64, "classes": ["ant", 2]})
+    assert_boxes(found.json(), classes=(0, 2))
+
+
 def test_several_files_give_a_list_whose_steps_outputs_have_no_padding(api):
     pictures = [PIXELS, noise(SIDE, SIDE, 1)]
     files = [("file", encoded(picture)) for picture in pictures]
@@ -125,6 +132,7 @@ def test_one_text_is_paired_with_each_of_a_list(api, score_of):
         ("vectors", {"text": []}, 400, "expected 1 to 2048 items, got 0"),
         ("vectors", {"text": ["good", None]}, 400, "text[1]: expected a string, got null"),
         ("vectors", {"text": "a\ud800"}, 400, "character 1 is a lone surrogate"),
+        ("vectors", {"text": "a", "prompt_name": "\ud800"}, 400, "lone surrogate"),
         ("vectors", {"\ud800": "a"}, 400, ""),
         ("vectors", b'{"text": NaN}', 400, "NaN is not a JSON value"),
         ("vectors", b'{"text": "good"', 400, "not valid JSON"),

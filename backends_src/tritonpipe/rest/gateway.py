@@ -1,6 +1,5 @@
 """Sends a call's items to Triton, in as many requests as they need. Every protocol uses it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager
@@ -19,16 +18,16 @@ from tritonpipe.contract.values import quoted
 from tritonpipe.errors import TritonpipeError, Unavailable
 from tritonpipe.rest.catalogue import Catalogue, Pipeline
 from tritonpipe.rest.errors import Refusal
-from tritonpipe.rest.items import Items
+from tritonpipe.rest.items import Column, Items
 from tritonpipe.tasks.task import PipelineKind
 
 _LOOKUP_SECONDS = 5
 _BATCHES_IN_FLIGHT = 2
 _MAX_BATCH_BYTES = 8 * MIB  # Bounds the copies of a value that all items share.
 _MOST_OPEN_CALLS, _MOST_OPEN_ITEMS = 1024, 16384
-_MAX_PARAMETER_CHARACTERS = 2**16
-# The stages' limits on windows and crops, which can't be checked before a request is sent.
-_TOO_MUCH_AT_ONCE = re.compile(r"[.;] send fewer", re.IGNORECASE)
+_MOST_FIELDS, _MAX_PARAMETER_CHARACTERS = 64, 2**16
+# What stages advise at their limits on windows, crops and so on, which can't be checked ahead.
+_TOO_MUCH_AT_ONCE = "send fewer"
 
 
 class Gateway:
@@ -80,7 +79,7 @@ class Gateway:
                     pipeline.name, items.inputs(batch), parameters, request_id=request_id
                 )
             except TritonpipeError as error:
-                if (half := len(batch) // 2) and _TOO_MUCH_AT_ONCE.search(str(error)):
+                if (half := len(batch) // 2) and _TOO_MUCH_AT_ONCE in str(error).lower():
                     return await send(batch[:half]) + await send(batch[half:])
                 raise type(error)(items.in_callers_words(str(error), batch)) from None
             found = {member.name: member.results(reply) for member in pipeline.members}
@@ -126,11 +125,16 @@ def query_parameters(request: Request) -> dict[str, object]:
 
 def body_parameters(pipeline: Pipeline, fields: Mapping[str, Any]) -> dict[str, object]:
     """Those of a body's further fields that are request parameters. A near miss is refused."""
+    if len(fields) > _MOST_FIELDS:
+        raise Refusal(400, f"expected at most {_MOST_FIELDS} fields, got {len(fields)}")
     given = {name: value for name, value in fields.items() if value is not None}
-    for name, value in given.items():
-        fits = isinstance(value, str | int | float) and len(str(value)) <= _MAX_PARAMETER_CHARACTERS
-        if name in pipeline.parameters and not (fits and str(value).isprintable()):
-            raise Refusal(400, f"{name}: expected a short text, a number or a boolean", name)
-    for task in pipeline.members[0].tasks:
-        task.read_options(given)
-    return {name: given[name] for name in given.keys() & pipeline.parameters}
+    known = {name: given[name] for name in given.keys() & pipeline.parameters}
+    for name, value in known.items():
+        parts = value if isinstance(value, list) else [value]
+        plain = all(isinstance(part, str | int | float) for part in parts)
+        if not plain or len(text := ",".join(map(str, parts))) > _MAX_PARAMETER_CHARACTERS:
+            raise Refusal(400, f"{name}: expected a short text, a number, or a list of those", name)
+        Column.of(name, text)  # It refuses what is empty, or is not valid Unicode.
+    for member in pipeline.members:
+        member.tasks[0].read_options(dict.fromkeys(given.keys() - known.keys()))
+    return known

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from tritonpipe.client.ordering import batches
 from tritonpipe.contract.results import json_members
 from tritonpipe.contract.settings import MIB
-from tritonpipe.contract.values import explain, unknown
+from tritonpipe.contract.values import explain
 from tritonpipe.rest.errors import Refusal
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -61,9 +61,6 @@ def validated(fields: Mapping[str, Any], form: type[Body]) -> Body:
     except ValidationError as error:
         problem = error.errors()[0]
     name = str(problem["loc"][0]) if problem["loc"] else "the body"
-    if problem["type"] == "extra_forbidden":
-        advice = f"the fields are {', '.join(form.model_fields)}; parameters go in the query string"
-        raise Refusal(400, f"{unknown('field', name, form.model_fields)} ({advice})")
     raise Refusal(400, f"{name}: {explain(problem)}", name)
 
 

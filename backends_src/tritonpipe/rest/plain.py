@@ -12,9 +12,10 @@ from starlette.exceptions import HTTPException
 
 from tritonpipe.client.transport import Json
 from tritonpipe.contract import tensors as t
+from tritonpipe.contract.values import unknown
 from tritonpipe.rest.catalogue import Pipeline
 from tritonpipe.rest.errors import Refusal
-from tritonpipe.rest.gateway import gateway_of, query_parameters
+from tritonpipe.rest.gateway import body_parameters, gateway_of, query_parameters
 from tritonpipe.rest.items import MOST_ITEMS, Column, Items, OneOrList
 from tritonpipe.rest.json_bodies import (
     MAX_JSON_BYTES,
@@ -35,7 +36,9 @@ _FORM_START = re.compile(rb"(file|text|text_pair)=")
 
 
 class Fields(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    """Further fields are request parameters."""
+
+    model_config = ConfigDict(extra="allow")
 
     file: OneOrList = None
     text: OneOrList = None
@@ -52,7 +55,12 @@ async def call(name: str, request: Request) -> Response:
     if misplaced := parameters.keys() & Fields.model_fields:
         raise Refusal(400, f"{min(misplaced)} goes in the body, not in the query string")
     pipeline = await gateway.catalogue.find(name)
-    items = _items(await _read_fields(request, pipeline), pipeline)
+    fields = await _read_fields(request, pipeline)
+    known, more = [*Fields.model_fields, *sorted(pipeline.parameters)], fields.model_extra or {}
+    if strange := more.keys() - known:
+        raise Refusal(400, f"{unknown('field', min(strange), known)} ({_usage(pipeline)})")
+    parameters |= body_parameters(pipeline, more)
+    items = _items(fields, pipeline)
     results = await gateway.run(request, pipeline, items, parameters)
     return encoded_reply(await encode_list(results)) if items.listed else json_reply(results[0])
 
@@ -88,7 +96,7 @@ async def _read_form(request: Request) -> Fields:
 
 
 def _items(fields: Fields, pipeline: Pipeline) -> Items:
-    given = {name: value for name, value in fields if value is not None}
+    given = {name: it for name, it in fields if name in Fields.model_fields and it is not None}
     inputs = {"file": t.IMAGE} if pipeline.takes(t.IMAGE) else {}
     if pipeline.takes(t.TEXT):
         in_file = not inputs and "file" in given and "text" not in given
