@@ -15,6 +15,7 @@ from tritonpipe.networks.candidates import HeadContext
 from tritonpipe.networks.image_runner import ImageRunner
 from tritonpipe.networks.loaders import hub_image, hub_text, load_runner
 from tritonpipe.networks.runtime import Runtime
+from tritonpipe.tasks import TASKS
 from tritonpipe.vision.framing import Picture, Size
 
 
@@ -25,9 +26,8 @@ def test_a_pass_stays_on_the_gpu(small):
     elif keys["model"].endswith(".pt2"):
         run_export(specimen.folder / keys["model"])
     else:
-        {"detection": detect, "image-classification": classify}.get(keys["task"], read)(
-            specimen.folder, keys
-        )
+        runs = {"detection": detect, "image-classification": classify, "text-embedding": embed}
+        runs.get(keys["task"], read)(specimen.folder, keys)
 
 
 def run_export(path):
@@ -75,6 +75,17 @@ def read(folder, keys):
     per_token = () if settings.task == "text-classification" else (16,)
     assert (logits.device, logits.dtype) == (CUDA, torch.float32)
     assert logits.shape == (3, *per_token, network.classes)
+
+
+def embed(folder, keys):
+    task = TASKS[keys["task"]]
+    settings = task.network_settings(**keys)
+    card = task.describe(settings, folder)
+    with fake_cuda(), torch.inference_mode():
+        network = hub_text.load(card, settings, CUDA)
+        ids = torch.ones(3, 16, dtype=torch.int64, device=CUDA)
+        vectors = network.head(network.pool(network.body(ids, ids, ids * 0)["states"], ids, ids))
+    assert (vectors.device, vectors.dtype, vectors.shape) == (CUDA, torch.float32, (3, 64))
 
 
 def test_a_tensor_left_on_the_cpu_is_caught():

@@ -1,17 +1,18 @@
 """Real photos and sentences, as requests for whichever inputs a pipeline has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tritonpipe.bench.load import Call
 from tritonpipe.client.client import Client
 from tritonpipe.client.inputs import cell
+from tritonpipe.client.results import ServedPipeline
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Array
-from tritonpipe.errors import InvalidInput, blame
+from tritonpipe.errors import InvalidInput, ServerError, blame
 from tritonpipe.samples import SENTENCES, sample_photos
-from tritonpipe.tasks.text import text_tasks
+from tritonpipe.tasks.text import TextTask, text_tasks
 from tritonpipe.vision.decode import EncodedImage
 
 INPUTS = {tensor.name for tensor in (t.IMAGE, t.PIXELS, t.FASTDEPLOY_INPUT, *t.TEXTS)}
@@ -34,9 +35,11 @@ def workload(
         if name not in (t.TEXT.name, t.TEXT_PAIR.name)
     }
 
-    def calling(pairs: Sequence[tuple[str, str]]) -> Call:
+    task = _text_task(client, model)
+
+    def calling(pairs: Sequence[tuple[str, str]], options: Mapping[str, str]) -> Call:
         columns = dict(pictures)
-        for tensor, column in zip(t.TEXTS, zip(*pairs, strict=True), strict=True):
+        for tensor, column in zip(task.inputs(), zip(*pairs, strict=True), strict=True):
             if tensor.name in names and (any(column) or not tensor.optional):
                 columns[tensor.name] = [
                     cell(text.encode(errors="surrogatepass")) for text in column
@@ -44,22 +47,29 @@ def workload(
 
         def call(number: int) -> object:
             inputs = {name: items[number % len(items)] for name, items in columns.items()}
-            return client.infer(model, inputs, outputs=wanted)
+            return client.infer(model, inputs, options, outputs=wanted)
 
         call(0)  # Better to fail now, with the cause, than to count errors.
         return call
 
-    for template in () if texts else _sample_templates(client, model):
+    if not texts and task.needs_pair:
+        texts = list(zip(task.examples, task.example_pairs, strict=True))
+    for template in task.sample_templates:
         with suppress(InvalidInput):
-            return calling([(template.format(sentence), "") for sentence in SENTENCES])
-    return calling(texts or [(sentence, "") for sentence in SENTENCES])
+            return calling(texts or [(template.format(text), "") for text in SENTENCES], {})
+    return calling(texts or [(text, "") for text in SENTENCES], task.example_options)
 
 
-def _sample_templates(client: Client, model: str) -> Sequence[str]:
-    """Those of the pipeline's text task, which its last stage is named after."""
+def _text_task(client: Client, model: str) -> type[TextTask]:
+    """That of the pipeline, or else their base class."""
+    with suppress(ServerError):  # A gateway may not pass Triton's own route.
+        task = ServedPipeline.from_config(client.config(model)).task
+        if task and issubclass(task, TextTask):
+            return task
+    # Release 0.1 states no task, but names the last stage after it.
     served = client.models()
     tasks = (task for task in text_tasks().values() if f"{model}_{task.answers}" in served)
-    return next((task.sample_templates for task in tasks), ())
+    return next(tasks, TextTask)
 
 
 def _picture(name: str, path: Path) -> Array:

@@ -14,7 +14,7 @@ _SURE = 0.9
 
 
 class ScoredItem(NamedTuple):
-    """A detection, a label, an entity, or a word for a mask."""
+    """A detection, a label, an entity, a word for a mask, or one value of an embedding."""
 
     name: str
     score: float
@@ -23,8 +23,11 @@ class ScoredItem(NamedTuple):
 
 
 def read_findings(answer: str) -> list[ScoredItem]:
-    """From a pipeline's `DETECTIONS` or `RESULT`."""
-    if "detections" in json.loads(answer):
+    """From a pipeline's `DETECTIONS`, `RESULT` or `EMBEDDING`."""
+    fields = json.loads(answer)
+    if "embedding" in fields:
+        return vector_findings(fields["embedding"])
+    if "detections" in fields:
         found = Detections.from_json(answer)
         sides = (found.width, found.height) * 2
         return [
@@ -37,6 +40,12 @@ def read_findings(answer: str) -> list[ScoredItem]:
         *(ScoredItem(label.label, label.score) for label in labels),
         *(ScoredItem(f"{s.label} {s.start}:{s.end}", s.score) for s in result.spans() or ()),
     ]
+
+
+def vector_findings(vector: list[float]) -> list[ScoredItem]:
+    """One for each value of a unit vector, scaled so that a typical one is 0.5, like a score."""
+    scale = len(vector) ** 0.5 / 2
+    return [ScoredItem(str(index), scale * value) for index, value in enumerate(vector)]
 
 
 def difference(first: list[ScoredItem], second: list[ScoredItem]) -> float:

@@ -64,7 +64,7 @@ class Load:
 def http_request(
     model: str, tensors: tuple[str, str], item: bytes, parameters: Mapping[str, str]
 ) -> bytes:
-    """A raw HTTP request for one BYTES input and one BYTES output, in KServe's binary extension."""
+    """A raw HTTP request for one BYTES input and one output, in KServe's binary extension."""
     data = struct.pack("<I", len(item)) + item
     tensor = {"name": tensors[0], "datatype": "BYTES", "shape": [1, 1]}
     header = json.dumps(
@@ -87,4 +87,5 @@ def _answers(replies: set[tuple[int, bytes]]) -> Iterator[tuple[int, str]]:
         reply = json.loads(body)
         if "error" in reply:
             raise ServerError(reply["error"])
-        yield number, reply["outputs"][0]["data"][0]
+        data = reply["outputs"][0]["data"]
+        yield number, data[0] if isinstance(data[0], str) else json.dumps({"embedding": data})

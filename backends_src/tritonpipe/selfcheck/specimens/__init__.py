@@ -24,5 +24,6 @@ SPECIMENS: dict[str, type[Specimen]] = {
     "distilbert": texts.Sentiment,
     "bert-ner": texts.Ner,
     "fill-mask": texts.MaskedLm,
+    "minilm": texts.SentenceEmbedder,
     "electra": texts.Electra,
 }

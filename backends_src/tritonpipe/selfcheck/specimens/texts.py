@@ -1,4 +1,4 @@
-"""A model for each text task, and one of an architecture that has no tuned pass."""
+"""A text model for each way of reading the last layer, and one that has no tuned pass."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from tritonpipe.contract.tensors import RESULT, TEXT
-from tritonpipe.selfcheck.findings import ScoredItem
+from tritonpipe.contract.tensors import EMBEDDING, RESULT, TEXT
+from tritonpipe.selfcheck.findings import ScoredItem, vector_findings
 from tritonpipe.selfcheck.inputs import SENTENCES
 from tritonpipe.selfcheck.specimens.specimen import Specimen
 from tritonpipe.selfcheck.specimens.weights import Spread, calibrate, link_cached
@@ -120,3 +120,21 @@ class MaskedLm(_TextSpecimen):
 
     def reference(self, item: bytes) -> list[ScoredItem]:
         return [ScoredItem(f["token_str"], f["score"]) for f in self._pipeline(item.decode())]
+
+
+class SentenceEmbedder(_TextSpecimen):
+    tensors = (TEXT.name, EMBEDDING.name)
+    task, auto_class = "text-embedding", "AutoModel"
+    architecture, published = "bert", "sentence-transformers/all-MiniLM-L6-v2"
+
+    def create(self, small: bool) -> dict[str, Any]:
+        return super().create(small) | {"pooling": "mean", "normalize": True}
+
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        states = self.model(batch.flatten(1).long()).last_hidden_state
+        return states.mean(1, keepdim=True), torch.zeros(len(batch), 1, 4)
+
+    def postprocess(self, scores: Tensor, boxes: Tensor, size: Tensor) -> list[ScoredItem]:
+        return vector_findings((scores[0] / scores[0].norm()).tolist())
+
+    reference = Specimen.reference
