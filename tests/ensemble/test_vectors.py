@@ -1,5 +1,6 @@
-"""Embeddings, reranking and their token streams through a real Triton, on tiny seeded models."""
+"""Embeddings, reranking, zero-shot and token streams through a real Triton, on tiny models."""
 
+import asyncio
 import json
 import runpy
 import sys
@@ -15,9 +16,10 @@ from sklearn.metrics import average_precision_score
 from tests.support import ROOT
 from tests.support.kserve import Caller, column, refused
 from tests.support.server import Server
-from tests.support.tiny_texts import save_text_model
+from tests.support.tiny_texts import save_inference_model, save_text_model
 from tests.support.tiny_vectors import save_cross_encoder, save_embedding_model, write_json
-from tritonpipe import Client
+from tritonpipe import AsyncClient, Client, InvalidInput
+from tritonpipe.bench.workload import workload
 from tritonpipe.cli import eval as eval_command
 from tritonpipe.cli import stream as stream_command
 
@@ -34,12 +36,14 @@ def folder(tmp_path_factory):
     save_embedding_model(folder / "vectors", dense=6)
     save_cross_encoder(folder / "relevance")
     save_text_model(folder / "qa", "QuestionAnswering")
+    save_inference_model(folder / "topics")
     return folder
 
 
 @pytest.fixture(scope="module")
 def vector_server(folder):
     tasks = {"vectors": "text-embedding", "relevance": "rerank", "qa": "question-answering"}
+    tasks["topics"] = "zero-shot-classification"
     pipelines = {name: {"task": tasks[name], "model": name, "precision": "fp32"} for name in tasks}
     write_json(folder / "pipelines.yaml", {"pipelines": pipelines})
     with Server("--spec", folder / "pipelines.yaml") as running:
@@ -186,3 +190,73 @@ def test_the_search_example_shows_the_best_paragraph(
     runpy.run_path(ROOT / "examples" / "search" / "search.py")
     heading, text = capsys.readouterr().out.splitlines()
     assert (heading.endswith(paragraphs[best]), text.strip()) == (True, best)
+
+
+@pytest.fixture(scope="module")
+def zero_shot(folder):
+    return transformers.pipeline("zero-shot-classification", str(folder / "topics"), device="cpu")
+
+
+def test_each_text_of_a_request_gets_the_zero_shot_scores_of_transformers(triton, zero_shot):
+    texts, labels = ["good", "bad film", TEXTS[-1]], ["good, bad", "film", "bad"]
+    reply = triton.infer("topics", {"TEXT": column(*texts)}, candidate_labels=json.dumps(labels))
+    for row, expected in enumerate(zero_shot(texts, labels)):
+        found = json.loads(reply.as_numpy("RESULT")[row, 0])["labels"]
+        assert [each["label"] for each in found] == expected["labels"]
+        assert_close([each["score"] for each in found], expected["scores"])
+        assert reply.as_numpy("LABEL")[row, 0].decode() == expected["labels"][0]
+
+
+@pytest.mark.parametrize(("truth", "given"), [(("good", "bad"), None), ("01", ["good,bad"])])
+def test_eval_gives_a_zero_shot_accuracy(run, zero_shot, tmp_path, truth, given):
+    texts = ["good", "bad film", "film", "good good film"]
+    rows = [f"{text},{truth[n % 2]}" for n, text in enumerate(texts)]
+    (tmp_path / "a.csv").write_text("\n".join(["text,label", *rows]))
+    flags = {"candidate_labels": given, "hypothesis_template": "film {}", "as_json": True}
+    said, _ = run(eval_command, file=tmp_path / "a.csv", model="topics", **flags)
+    best = [it["labels"][0] for it in zero_shot(texts, "good,bad", hypothesis_template="film {}")]
+    assert json.loads(said)["correct"] == sum(map(str.__eq__, best, ["good", "bad"] * 2))
+
+
+@pytest.mark.parametrize("model", ["vectors", "relevance", "qa", "topics"])
+def test_bench_has_a_request_for_each_task(vector_server, model):
+    with Client(vector_server.url) as client:
+        reply = workload(client, model, [], [])(1)
+    assert reply.keys() & {"EMBEDDING", "SCORE", "RESULT"}
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_both_clients_split_lists_and_name_a_bad_item(vector_server, embedder, reranker, awaited):
+    def call(method, *arguments, **options):
+        async def on_loop():
+            async with AsyncClient(vector_server.url) as client:
+                return await getattr(client, method)(*arguments, **options)
+
+        with Client(vector_server.url) as client:
+            return (
+                asyncio.run(on_loop())
+                if awaited
+                else getattr(client, method)(*arguments, **options)
+            )
+
+    texts = [" ".join(WORDS[n % 40 : n % 40 + 1 + n % 7]) for n in range(300)]
+    assert_close(call("embed", texts), embedder.encode(texts))
+    assert_close(call("embed", "good"), embedder.encode("good"))
+    documents = ["good", "bad", "film", "bad film"]
+    expected = reranker.rank("good", documents, top_k=3)
+    found = call("rerank", "good", iter(documents), top_n=3)
+    assert [it.index for it in found] == [it["corpus_id"] for it in expected]
+    assert [it.document for it in found] == [documents[it.index] for it in found]
+    assert call("rerank", "good", []) == []
+    [answer] = call("answer", "good", "bad film").answers
+    assert answer.text == "bad film"[answer.start : answer.end]
+
+    for arguments, options, message in [
+        (("embed", ["good", 5]), {}, "text 1: TEXT: expected a str"),
+        (("rerank", "good", "film"), {}, "documents: expected a list"),
+        (("rerank", "good", ["film"]), {"model": "topics"}, "call it with classify"),
+        (("classify", ("good", "film")), {"model": "qa"}, "call it with answer"),
+        (("answer", "good", "film"), {"model": "relevance"}, "call it with rerank"),
+    ]:
+        with pytest.raises(InvalidInput, match=message):
+            call(*arguments, **options)

@@ -36,9 +36,8 @@ def command(
     spec: flags.SpecFile = None,
 ) -> None:
     """Find the labels or the entities of texts, or the words for their masks."""
-    labels = candidate_labels or []
     zero_shot = ClassifyOptions(
-        candidate_labels=labels[0] if len(labels) == 1 else labels or None,
+        candidate_labels=flags.labels_parameter(candidate_labels),
         hypothesis_template=hypothesis_template,
         multi_label=multi_label,
     )

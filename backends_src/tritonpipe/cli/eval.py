@@ -1,15 +1,27 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, Unpack
 
 from typer import BadParameter, Exit, Option
 
 from tritonpipe.cli.connection import connect
 from tritonpipe.cli.eval_reports import report
-from tritonpipe.cli.flags import ApiKey, AsJson, ModelName, SpecFile, TextColumn, Url
+from tritonpipe.cli.flags import (
+    ApiKey,
+    AsJson,
+    CandidateLabels,
+    HypothesisTemplate,
+    ModelName,
+    SpecFile,
+    TextColumn,
+    Url,
+    labels_parameter,
+)
 from tritonpipe.cli.terminal import complain, print_json, with_progress
 from tritonpipe.client.client import Client
+from tritonpipe.client.options import ClassifyOptions
 from tritonpipe.errors import InvalidInput, TritonpipeError, blame
 from tritonpipe.evaluation import (
     accuracy,
@@ -79,6 +91,8 @@ def command(
     text_column: TextColumn = None,
     pair_column: Annotated[str | None, Option(help="The column of a pair's second text.")] = None,
     label_column: Annotated[str | None, Option(help="The column that holds the label.")] = None,
+    candidate_labels: CandidateLabels = None,
+    hypothesis_template: HypothesisTemplate = None,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
@@ -105,7 +119,12 @@ def command(
             kind = next(
                 kind for kind in KINDS if kind in _FILE_SCORERS and kind.offered_by(*tensors)
             )
-            scores = _FILE_SCORERS[kind](client, name, file, columns, tally)
+            zero_shot = ClassifyOptions(
+                candidate_labels=labels_parameter(candidate_labels),
+                hypothesis_template=hypothesis_template,
+            )
+            scorers = _FILE_SCORERS | {CLASSIFIER: partial(_score_labels, **zero_shot)}
+            scores = scorers[kind](client, name, file, columns, tally)
     elif images and not file:
         pictures = read_class_folder(images)
         others = [IMAGE_EMBEDDER, DETECTOR]
@@ -124,12 +143,21 @@ def command(
         raise Exit(1)
 
 
-def _score_labels(client: Client, model: str, file: Path, columns: Columns, tally: Tally) -> object:
+def _score_labels(
+    client: Client,
+    model: str,
+    file: Path,
+    columns: Columns,
+    tally: Tally,
+    **options: Unpack[ClassifyOptions],
+) -> object:
     examples = read_table(file, columns, labelled=True)
-    labels = accuracy.model_labels(client, model)
+    candidates = accuracy.candidate_labels(client, model, examples, options.get("candidate_labels"))
+    options["candidate_labels"] = candidates
+    labels = candidates or accuracy.model_labels(client, model)
     with blame(str(file)):
         ids = accuracy.true_ids(examples, labels)
-    results = client.classify_many([(e.text, e.pair) for e in examples], model=model)
+    results = client.classify_many([(e.text, e.pair) for e in examples], model=model, **options)
     places = [f"line {example.line}" for example in examples]
     return accuracy.score_classifications(labels, ids, tally.track(results, places))
 

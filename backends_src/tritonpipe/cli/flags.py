@@ -61,3 +61,8 @@ HypothesisTemplate = Annotated[
 MultiLabel = Annotated[
     bool | None, Option(help="For zero-shot: score each label on its own, as several may be true.")
 ]
+
+
+def labels_parameter(given: list[str] | None) -> str | list[str] | None:
+    """`--candidate-labels` as a request parameter. Given once, it is a list itself."""
+    return given[0] if given and len(given) == 1 else given or None

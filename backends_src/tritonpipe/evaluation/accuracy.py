@@ -7,12 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from tritonpipe.client.client import Client
+from tritonpipe.client.client import Client, outcome
+from tritonpipe.client.results import ServedPipeline
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Classification, TextResult
 from tritonpipe.contract.values import quoted
-from tritonpipe.errors import InvalidInput
+from tritonpipe.errors import InvalidInput, TritonpipeError
 from tritonpipe.files.texts import Example
+from tritonpipe.tasks.zero_shot import ZeroShotClassification
 
 _ALL = 2**30
 
@@ -43,6 +45,28 @@ def model_labels(client: Client, model: str) -> list[str]:
     if count == 1 or ranked[-1].score < 0:
         raise InvalidInput(f"{model} scores a text and chooses no label, so it has no accuracy")
     return [entry.label for entry in ranked]
+
+
+def candidate_labels(
+    client: Client, model: str, examples: Sequence[Example], given: str | Sequence[str] | None
+) -> list[str] | None:
+    """Those given, or else the spec's, or else the file's. None if the pipeline is no zero-shot."""
+    config = outcome(lambda: client.config(model))  # A gateway may let only inference through.
+    task = None if isinstance(config, TritonpipeError) else ServedPipeline.from_config(config).task
+    if not (task and issubclass(task, ZeroShotClassification)):
+        if given:
+            raise InvalidInput(f"{model} has labels of its own, and takes no --candidate-labels")
+        return None
+    stage = client.config(f"{model}_{task.answers}")
+    given = given or stage["parameters"]["candidate_labels"]["string_value"]
+    if labels := task.read_options({"candidate_labels": given}).candidate_labels:
+        return list(labels)
+    in_file = {str(each.label).strip().casefold(): str(each.label).strip() for each in examples}
+    if all(re.fullmatch(r"[\d.,]+", label) for label in in_file):
+        raise InvalidInput(
+            "the file's labels are ids; give their names in order with --candidate-labels"
+        )
+    return list(in_file.values())
 
 
 def true_ids(examples: Sequence[Example], labels: Sequence[str]) -> list[int]:
