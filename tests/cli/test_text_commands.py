@@ -20,6 +20,16 @@ def test_more_labels_get_numbered_columns(run, written):
     assert (cells["label"], cells["label_2"], cells["score_2"]) == ("a", "other", "0.25")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [["classify", "--labels=x,y"], ["zero-shot", "--candidate-labels=x", "--candidate-labels=y"]],
+)
+def test_labels_go_to_the_zero_shot_pipeline(run, arguments):
+    assert run(*arguments, "a", "--multi-label").stdout == "x 0.500  y 0.250  a\n"
+    done = run(*arguments, "a", "--model=sentiment")
+    assert (done.status, done.stdout, "zero-shot-classification" in done.stderr) == (1, "", True)
+
+
 def test_embed_writes_tables_and_arrays(run, written):
     Path("in.csv").write_text("id,text\n1,\n2,abc\n3,poison\n4,a\n5,")
     for out in ("out.csv", "out.jsonl", "out.npy", "new/out.NPZ"):

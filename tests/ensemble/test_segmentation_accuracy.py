@@ -5,11 +5,11 @@ import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from tests.support.server import Server
+from tests.support.server import Server, tritonpipe
 
 pytestmark = pytest.mark.slow
 REFERENCE = {"bbox": 28.3, "segm": 27.5}
-OPTIONS = {"score_threshold": 0.01, "iou_threshold": 0.7}
+OPTIONS = ("--score-threshold=0.01", "--iou-threshold=0.7")
 
 
 @pytest.fixture(scope="module")
@@ -22,17 +22,11 @@ def server(tmp_path_factory, data):
         yield running
 
 
-def test_box_and_mask_ap_are_within_one_of_ultralytics(triton, data):
-    truth = COCO(data / "coco" / "instances.json")
-    categories = {category["name"]: category["id"] for category in truth.cats.values()}
-    results = []
-    for image in truth.imgs.values():
-        photo = (data / "coco" / "images" / image["file_name"]).read_bytes()
-        for item in triton.detect("objects", photo, **OPTIONS)["detections"]:
-            x1, y1, x2, y2 = item["box"]
-            place = {"image_id": image["id"], "category_id": categories[item["label"]]}
-            shape = {"bbox": [x1, y1, x2 - x1, y2 - y1], "segmentation": item["mask"]}
-            results.append(place | shape | {"score": item["score"]})
+def test_box_and_mask_ap_of_detects_file_are_within_one_of_ultralytics(server, data, tmp_path):
+    annotations, results = data / "coco" / "instances.json", str(tmp_path / "found.json")
+    files = (data / "coco" / "images", "--annotations", annotations, "--out", results)
+    assert tritonpipe("detect", *files, *OPTIONS, "--url", server.url).returncode == 0
+    truth = COCO(annotations)
     for iou_type, reference in REFERENCE.items():
         evaluation = COCOeval(truth, truth.loadRes(results), iou_type)
         evaluation.evaluate()

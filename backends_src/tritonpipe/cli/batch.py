@@ -36,7 +36,7 @@ from tritonpipe.tasks.task import DETECTOR, PipelineKind
 Outcome = tuple[BatchItem, Result | TritonpipeError]
 Show = Callable[[BatchItem, Any], None]
 
-_TEXTS_IN_REQUEST = 32
+TEXTS_IN_REQUEST = 32
 _ERRORS_SHOWN = 10
 """When a table has them all."""
 _WINDOW_ADVICE = "To read all of a text, give --long-text window, or set `long_text: window`."
@@ -83,7 +83,12 @@ def check_out(
 
 
 def send_texts(
-    client: Client, kind: PipelineKind, model: str, batch: Batch, options: Mapping[str, Any]
+    client: Client,
+    kind: PipelineKind,
+    model: str,
+    batch: Batch,
+    options: Mapping[str, Any],
+    batch_size: int = TEXTS_IN_REQUEST,
 ) -> Iterator[Outcome]:
     """In batched requests, unless rows may be slow to come. Only a few are in memory at a time."""
     waiting: deque[BatchItem] = deque()
@@ -94,7 +99,7 @@ def send_texts(
             # The client refuses an empty tuple without a request, which keeps the item's place.
             yield () if item.error else tuple(item.texts.values())
 
-    size = 1 if batch.total is None else _TEXTS_IN_REQUEST
+    size = 1 if batch.total is None else batch_size
     for result in client.run(model, texts(), batch_size=size, pipeline_kind=kind, **options):
         item = waiting.popleft()
         yield item, InvalidInput(item.error) if item.error else result
@@ -179,15 +184,18 @@ class Report:
             which = f"{self._cut} texts were" if self._cut > 1 else "1 text was"
             advice = _WINDOW_ADVICE if self.has_windows else "This task has no `long_text: window`."
             say(f"{which} too long, and truncated (first: {self._first_cut}). {advice}")
-        good = self._done - self._failed
-        if self.writer and (good or (self._done and self._to_table)):
-            saved = f"the results of {good} of {self._done} inputs in {self.writer.path}"
+        if not (self.writer and self._done):
+            return
+        path, good = self.writer.path, self._done - self._failed
+        if not (good or self._to_table):
+            say(f"There is no result, so {path} was not written")
+        elif finished:
             failed = f"; {self._failed} failed" if self._failed else ""
-            say(f"{'Saved' if finished else 'Stopped early, and saved'} {saved}{failed}")
-            for note in notes:
-                say(note)
-        elif self.writer and self._done:
-            say(f"There is no result, so {self.writer.path} was not written")
+            say(f"Saved the results of {good} of {self._done} inputs in {path}{failed}")
+        else:
+            say(f"Stopped early; {path} has the results so far")
+        for note in notes:
+            say(note)
 
 
 def _echo(item: BatchItem) -> dict[str, str]:

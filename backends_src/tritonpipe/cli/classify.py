@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from tritonpipe.cli import flags
-from tritonpipe.cli.batch import Report, check_out, send_texts, text_batch
+from tritonpipe.cli.batch import TEXTS_IN_REQUEST, Report, check_out, send_texts, text_batch
 from tritonpipe.cli.connection import connect, served_task
 from tritonpipe.cli.results import show_text_result
 from tritonpipe.client.options import ClassifyOptions
@@ -13,6 +13,8 @@ from tritonpipe.files.batches import BatchItem, Field
 from tritonpipe.files.table_writers import table_writer
 from tritonpipe.files.texts import PAIR, TEXT
 from tritonpipe.tasks.task import CLASSIFIER
+
+_ZERO_SHOT_TEXTS_IN_REQUEST = 4
 
 
 def command(
@@ -63,5 +65,8 @@ def command(
         writer = table_writer(out, batch.header, columns, top) if out else None
         has_windows = getattr(task, "merges_windows", True)
         report = Report(batch, writer, as_json, show, has_windows=has_windows)
-        outcomes = send_texts(client, CLASSIFIER, name, batch, options)
+        # Zero-shot runs its network once for each label of each text.
+        by_label = task is not None and "candidate_labels" in task.options.model_fields
+        size = _ZERO_SHOT_TEXTS_IN_REQUEST if by_label else TEXTS_IN_REQUEST
+        outcomes = send_texts(client, CLASSIFIER, name, batch, options, size)
         raise Exit(report.follow(outcomes, "Classifying"))

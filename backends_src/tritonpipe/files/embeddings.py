@@ -53,9 +53,9 @@ class NumpyWriter:
             self._width = self._width or len(outcome)
             _check_lengths({self._width, len(outcome)})
             self._fill_gap()
-            self._store(outcome.embedding)
             if self._zipped:
                 self._sources.append(item.texts.get(PICTURE.role, item.index))
+            self._store(outcome.embedding)
         self._seen += 1
 
     def close(self) -> list[str]:
@@ -83,7 +83,7 @@ class NumpyWriter:
         with ZipFile(path, "w") as archive:
             name = "files" if isinstance(self._sources[0], str) else "rows"
             with archive.open(f"{name}.npy", "w") as file:
-                np.save(file, np.array(self._sources))
+                np.save(file, np.array(self._sources[: self._stored]))
             with archive.open("embeddings.npy", "w", force_zip64=True) as file:
                 self._save_matrix(file)
 
