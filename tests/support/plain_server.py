@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 METADATA = {
@@ -20,6 +20,7 @@ class PlainServer:
     def __init__(self):
         self.port = 0
         self.seen = []
+        self._held = {}
         self.replies = {
             "/v2": (200, {"name": "plain", "version": "1.0", "extensions": []}),
             "/v2/models/sum": (200, METADATA),
@@ -40,7 +41,19 @@ class PlainServer:
         self._server.shutdown()
         self._server.server_close()
 
+    @contextmanager
+    def hanging(self, path):
+        """The next request for `path` waits until the block ends. Yields the event of its start."""
+        reached, released = self._held[path] = threading.Event(), threading.Event()
+        try:
+            yield reached
+        finally:
+            released.set()
+
     def reply_to(self, path, body):
+        if held := self._held.pop(path, None):
+            held[0].set()
+            held[1].wait()
         if path == "/v2/models/sum/infer" and path not in self.replies:
             total = sum(json.loads(body)["inputs"][0]["data"])
             return 200, {"outputs": [METADATA["outputs"][0] | {"data": [total]}]}
@@ -56,8 +69,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for header in [("Content-Length", len(data)), *headers]:
             self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(data)
+        with suppress(ConnectionError):  # The caller has given up.
+            self.end_headers()
+            self.wfile.write(data)
 
     do_POST = do_GET
 
