@@ -20,6 +20,11 @@ def connected(server, key=None):
 def test_where_the_index_is_restricted_the_statistics_list_the_models(console_server):
     connection = connected(console_server)
     assert connection.catalogue.models().keys() >= {"digest", "objects", "sentiment_labels"}
+    pipelines = connection.catalogue.models().keys() - connection.catalogue.stages.keys()
+    assert pipelines == {
+        *("analyze", "objects", "objects_pixels", "yolov5", "digest", "mirror"),
+        *("sentiment", "vectors", "relevance", "qa", "topics", "gaps"),
+    }
     assert connection.choose("mirror", "").versions() == {"1": True, "2": True}
     assert connection.model.stages == (
         "objects_preprocess",

@@ -12,6 +12,7 @@ from tritonpipe.console import fields
 from tritonpipe.console.fields import Entry, Kind, example, kinds_of
 from tritonpipe.console.inputs import inputs_from
 from tritonpipe.console.model import ServedModel
+from tritonpipe.contract.settled import Settled
 from tritonpipe.contract.tensors import DETECTIONS, Tensor
 from tritonpipe.errors import ConfigError, InvalidInput
 
@@ -59,6 +60,8 @@ def test_examples_suit_the_task_and_do_without_the_sample_photos(monkeypatch):
 
     tensor = Tensor("x", "BYTES", (1,))
     assert "[MASK]" in example(tensor, ServedModel("m", (), (), task="fill-mask"), Kind.TEXT).text
+    roberta = ServedModel("m", (), (), task="fill-mask", settled=Settled(mask_token="<mask>"))
+    assert example(tensor, roberta, Kind.TEXT).text.endswith(" is <mask>.")
     monkeypatch.setattr(fields, "sample_photos", missing)
     assert example(tensor, MODEL, Kind.FILE) == Entry(Kind.FILE)
 

@@ -46,7 +46,7 @@ def test_the_dashboard_has_each_models_means_each_stages_share_and_each_device()
     text = re.sub(r"(<[^>]*>)+", "|", html).replace("\N{EN DASH}", "-")
     assert "|net|1|10|3|1.5|2.5|5.0 ms|15 ms|" in text
     assert "|&lt;idle&gt;|2|0|0|-|-|-|-|" in text
-    assert "|CPU|50%|GPU 0|75%|GPU 1 memory|2.0 of 8.0 GiB|" in text
+    assert "|CPU|50%|GPU-a|75%|GPU-b memory|2.0 of 8.0 GiB|" in text
     assert "|net|20 ms|" in text
     shares = re.findall(r'"(queue|compute)" style="width:(.*?)"', html)
     assert shares[2:] == [("queue", "25.00%"), ("compute", "75.00%")]

@@ -7,20 +7,37 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.kserve import Caller, refused
+from tests.support.kserve import Caller, column, refused
 from tests.support.plain_server import METADATA, PlainServer, silent_port
+from tests.support.relay import Relay
 from tritonpipe.console import open_console
 from tritonpipe.samples import sample_photos
 
 COFFEE = sample_photos()[0]
 MARKUP = "<img src=x onerror=window.ran=1> <b>${7*7}</b> {{value}} **a** @children &lt;"
 PATIENCE_MS = 90_000
+PHONE = {"width": 390, "height": 800}
+# As Triton's metrics.cc names them.
+GPU_METRICS = "".join(
+    f"# TYPE {name} {kind}\n"
+    f'{name}{{gpu_uuid="GPU-f0000000-1111-2222-3333-444444444444"}} {busy}\n'
+    f'{name}{{gpu_uuid="GPU-0a000000-1111-2222-3333-444444444444"}} {idle}\n'
+    for name, kind, busy, idle in [
+        ("nv_gpu_utilization", "gauge", 0.75, 0),
+        ("nv_gpu_memory_total_bytes", "gauge", 80 * 2**30, 16 * 2**30),
+        ("nv_gpu_memory_used_bytes", "gauge", 20 * 2**30, 0),
+        ("nv_gpu_power_usage", "gauge", 412.3, 9.8),
+        ("nv_gpu_power_limit", "gauge", 700, 70),
+        ("nv_energy_consumption", "counter", 123456.7, 89.1),
+    ]
+)
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -44,6 +61,10 @@ class Tab:
 
     def click(self, name, role="button"):
         self.page.get_by_role(role, name=name, exact=True).click()
+
+    def offered(self, label):
+        self.page.get_by_label(label, exact=True).click()
+        return self.page.get_by_role("option")
 
     def upload(self, file):
         self.page.locator("input[type=file]").set_input_files(file)
@@ -69,7 +90,7 @@ def browser():
 
 
 @contextmanager
-def opened(browser, url):
+def opened(browser, url, expected_fault="^$"):
     """A tab that, by the end, has asked no other host for anything, and has had no fault."""
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         context.set_default_timeout(PATIENCE_MS)
@@ -81,7 +102,7 @@ def opened(browser, url):
         yield Tab(page)
         assert page.evaluate("window.ran") is None
         assert not [link for link in asked if not link.startswith((f"{url}/", "data:", "blob:"))]
-        assert not faults
+        assert not [fault for fault in faults if not re.search(expected_fault, str(fault))]
 
 
 @pytest.fixture(scope="module")
@@ -273,3 +294,174 @@ def test_another_kind_of_server_comes_and_goes_without_a_reload_and_the_key_stay
         assert "$TRITONPIPE_API_KEY" in tab.copied("curl")
         served = [tab.page.request.get(f"{url}/{path}").text() for path in ("", "config")]
         assert key not in "".join([tab.page.content(), tab.copied("python"), *served])
+
+
+def test_the_page_outlasts_a_hang_and_a_lost_network_and_shows_gpus(browser, plain):
+    plain.replies["/v2/repository/index"] = (200, [{"name": "a_sum", "state": "READY"}])
+    plain.replies["/metrics"] = (200, GPU_METRICS)
+    with (
+        open_console(plain.url, plain.metrics, port=0) as url,
+        opened(browser, url, expected_fault="ERR_INTERNET_DISCONNECTED") as tab,
+    ):
+        tab.says("connection", "Error: no such route")
+        tab.page.get_by_label("Model", exact=True).fill("")
+        tab.page.keyboard.type("sum\n")  # The list highlights a_sum.
+        tab.says("connection", r"\. sum is ready")
+        numbers = tab.page.get_by_role("textbox", name="x", exact=True)
+        numbers.fill("1 2 3")
+        with plain.hanging("/v2/models/sum/infer") as reached:
+            tab.click("Run")
+            while not reached.is_set():
+                tab.page.wait_for_timeout(50)
+            tab.click("Cancel")
+            tab.says("try", "Cancelled")
+            tab.click("Run")
+            expect(tab.result.locator("pre")).to_have_text("[6]")
+
+        tab.page.context.set_offline(True)
+        expect(tab.page.locator("body.offline")).to_be_attached()
+        numbers.fill("4 5")
+        tab.page.context.set_offline(False)
+        expect(tab.page.locator("body.offline")).not_to_be_attached()
+        tab.click("Run")
+        expect(tab.result.locator("pre")).to_have_text("[9]")
+
+        tab.click("Metrics", role="tab")
+        expect(tab.page.locator("#metrics .caption span")).to_have_text(
+            [
+                *("GPU-0a000000", "0%", "GPU-0a000000 memory", "0.0 of 16.0 GiB"),
+                *("GPU-0a000000 power", "10 of 70 W"),
+                *("GPU-f0000000", "75%", "GPU-f0000000 memory", "20.0 of 80.0 GiB"),
+                *("GPU-f0000000 power", "412 of 700 W"),
+            ]
+        )
+
+
+@pytest.mark.slow
+def test_a_run_that_hangs_blocks_none_at_another_address_and_metrics_follow(browser, plain):
+    with (
+        PlainServer() as other,
+        open_console(plain.url, plain.metrics, port=0) as url,
+        opened(browser, url) as tab,
+        plain.hanging("/v2/models/sum/infer") as reached,
+    ):
+        tab.says("connection", "Type a model's name")
+        tab.choose("sum", "x")
+        tab.enter("x", "1 2")
+        while not reached.is_set():
+            tab.page.wait_for_timeout(50)
+        tab.enter("Address", f"127.0.0.1:{other.port}")
+        tab.says("connection", f"{other.url}, no model list. sum is ready")
+        expect(tab.page.get_by_label("HTTP port")).to_have_value(str(other.port))
+        expect(tab.page.get_by_label("Metrics port")).to_have_value(str(other.port + 2))
+        tab.click("Run")
+        expect(tab.result.locator("pre")).to_have_text("[3]")
+
+
+@pytest.mark.slow
+def test_connections_that_break_during_a_run_leave_the_page_working(browser, plain):
+    with (
+        open_console(plain.url, plain.metrics, port=0) as url,
+        Relay(urlsplit(url).port) as relay,
+        opened(browser, f"http://127.0.0.1:{relay.port}", expected_fault="net::ERR_|broke") as tab,
+        plain.hanging("/v2/models/sum/infer") as reached,
+    ):
+        tab.says("connection", "Type a model's name")
+        tab.choose("sum", "x")
+        tab.enter("x", "1 2")
+        while not reached.is_set():
+            tab.page.wait_for_timeout(50)
+        for _ in range(3):  # By then, the stream that would bring the result is open.
+            tab.page.wait_for_event("requestfinished", lambda request: "/join" in request.url)
+        with relay.cut():
+            expect(tab.page.locator("body.offline")).to_be_attached()
+        tab.says("try", "Error: the console did not get")
+        tab.click("Run")
+        expect(tab.result.locator("pre")).to_have_text("[3]")
+
+
+@pytest.mark.slow
+def test_on_a_phone_a_drag_sends_one_request_and_its_boxes_are_in_view(tab, triton):
+    page = tab.page
+    page.set_viewport_size(PHONE)
+    expect(tab.offered("Model")).to_have_count(12)
+    page.keyboard.press("Escape")
+    tab.upload(COFFEE)
+    expect(tab.result).to_contain_text("cup")
+    first, before = tab.result.inner_text(), triton.counts("objects")[0]
+
+    slider = page.get_by_label("range slider for IoU threshold")
+    expect(slider).to_have_value("1")
+    slider.scroll_into_view_if_needed()
+    track = slider.bounding_box()
+    page.mouse.move(track["x"] + track["width"] - 5, y := track["y"] + track["height"] / 2)
+    page.mouse.down()
+    for step in range(14, -1, -1):
+        page.mouse.move(track["x"] + track["width"] * step / 15, y)
+        page.wait_for_timeout(100)
+    page.mouse.up()
+    expect(page.locator("#curl")).to_contain_text("iou_threshold")
+    assert tab.result.inner_text() != first
+    assert triton.counts("objects")[0] == before + 1
+    page.get_by_label("Reset to default value").last.click()
+    expect(tab.result).to_have_text(first, use_inner_text=True)
+
+    top = page.get_by_label("range slider for Score threshold").bounding_box()["y"]
+    picture = tab.result.locator("img").bounding_box()
+    assert 0 < picture["y"] + picture["height"] - top < PHONE["height"]
+    assert tab.result.locator(".box-caption span").first.bounding_box()["height"] >= 14
+
+    tab.click("Metrics", role="tab")
+    expect(page.locator("#metrics td").first).to_be_visible()
+    edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    assert max(page.locator("#metrics td").evaluate_all(edges)) <= PHONE["width"]
+
+    tab.click("Try it", role="tab")
+    page.locator(".field .file").get_by_label("Clear").click()
+    expect(tab.result).to_have_text("")
+    expect(page.locator("#curl")).to_be_hidden()
+
+    page.get_by_label("List stages too").check()
+    expect(tab.offered("Model").last).to_contain_text("vectors_")
+    tab.click("sentiment_labels", role="option")
+    expect(page.locator("#form")).to_contain_text("This is a stage of sentiment.")
+    expect(page.get_by_role("button", name="Load an example")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_each_text_task_has_its_form_and_its_view(tab, triton):
+    tab.choose("qa", "the question")
+    tab.fill("TEXT", "which film")
+    tab.fill("TEXT_PAIR", "bad, a good old film, bad")
+    tab.click("Run")
+    expect(tab.result.locator("mark")).to_contain_text("good old film")
+
+    tab.choose("relevance", "the query")
+    documents = ["good film", "bad film", "bad bad"]
+    tab.fill("TEXT", "good")
+    tab.fill("TEXT_PAIR", "\n\n".join(documents))
+    tab.click("Run")
+    pairs = {"TEXT": column(*["good"] * 3), "TEXT_PAIR": column(*documents)}
+    order = np.argsort(-triton.infer("relevance", pairs).as_numpy("SCORE").ravel())
+    expect(tab.result.locator("td.words")).to_have_text([documents[i] for i in order])
+
+    tab.enter("Model", "vectors")
+    expect(tab.page.get_by_label("prompt_name")).to_be_visible()
+    tab.enter("TEXT", "good " * 40)
+    expect(tab.result.locator("td").last).to_have_text("16")
+    expect(tab.result).to_contain_text("Set long_text to window")
+    tab.page.get_by_label("window", exact=True).check()
+    expect(tab.result.locator("td").last).to_have_text("42")
+    expect(tab.result).not_to_contain_text("too long")
+
+    tab.enter("Model", "topics")
+    expect(tab.page.get_by_label("candidate_labels")).to_be_visible()
+    tab.click("Load an example")
+    expect(tab.result).to_contain_text("cooking")
+    options = {"candidate_labels": "good, bad", "hypothesis_template": "film {}"}
+    for name, value in {"TEXT": "good film", **options}.items():
+        tab.fill(name, value)
+    tab.page.get_by_label("multi_label").check()
+    labels = triton.classify("topics", "good film", multi_label=True, **options)["labels"]
+    captions = [text for item in labels for text in (item["label"], f"{item['score']:.1%}")]
+    expect(tab.result.locator(".caption span")).to_have_text(captions)

@@ -74,6 +74,19 @@ def test_another_metrics_port_keeps_the_key_unless_the_page_is_open_to_others():
         HomeServer(START, locked=True).resolve("triton.test", 9000, 9003)
 
 
+@pytest.mark.parametrize(
+    ("fields", "metrics"),
+    [
+        (("triton.test:7000", 9000, 9002), "http://triton.test:7002/metrics"),
+        (("triton.test", 7000, 9002), "http://triton.test:7002/metrics"),
+        (("triton.test:7000", 9000, 7500), "http://triton.test:7500/metrics"),
+        (("other.test", 9000, 9002), "http://other.test:9002/metrics"),
+    ],
+)
+def test_metrics_follow_to_another_server_unless_their_port_was_typed(fields, metrics):
+    assert HomeServer(START, locked=False).resolve(*fields, START).metrics_url == metrics
+
+
 def test_a_key_that_no_header_can_carry_is_refused_without_being_quoted():
     with pytest.raises(ConfigError) as caught:
         Target.at("a.test", "a.test", "sec\nret")

@@ -204,3 +204,32 @@ def test_attributes_get_columns_and_stay_text():
     assert words(page, "td")[6:8] == [f"{MARKUP} 0.250", "3 values"]
     assert words(page, "td")[14:] == ["", ""]
     assert "look: max_crops left out 1." in "".join(page.itertext())
+
+
+def test_a_text_embedding_shows_its_token_count_and_that_it_was_cut():
+    outputs = {"EMBEDDING": np.float32([[3, 4]]), "TOKEN_COUNT": np.int32([[16]])}
+    page = drawn(outputs | {"TRUNCATED": np.array([[True]])}, offers_windows=True)
+    assert (words(page, "td")[-1], words(page, "pre")) == ("16", ["[3, 4]"])
+    assert "Set long_text to window" in words(page, "p[@class='cut']")[0]
+    assert not words(drawn(outputs | {"TRUNCATED": np.array([[False]])}), "p[@class='cut']")
+
+
+def test_documents_are_listed_best_first():
+    outputs = {"SCORE": np.float32([[0.25], [0.75]]), "TRUNCATED": np.array([[True], [False]])}
+    page = drawn(outputs, pairs=["first", MARKUP])
+    assert words(page, "td") == ["1", MARKUP, "1", "0.7500", "2", "first (cut)", "0", "0.2500"]
+
+
+def test_the_best_answer_is_marked_in_its_context_where_answers_overlap():
+    context = f"\N{GRINNING FACE} to Ada Lovelace {MARKUP}"
+    answers = [
+        {"text": "Ada Lovelace", "score": 0.5, "start": 5, "end": 17},
+        {"text": "to Ada", "score": 0.25, "start": 2, "end": 8},
+    ]
+    [result] = as_json({"answers": answers, "truncated": False}).values()
+    outputs = {"RESULT": result, "ANSWER": np.array([[b"Ada Lovelace"]], object)}
+    page = drawn(outputs, text="Who?", pairs=[context])
+    assert [(mark.text, mark.tail) for mark in page.iter("mark")] == [
+        ("Ada Lovelace", f" {MARKUP}")
+    ]
+    assert words(page, "td[1]") == ["Ada Lovelace", "to Ada"]

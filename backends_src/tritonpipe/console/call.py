@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tritonclient import http
 
 from tritonpipe.client.transport import Json
+from tritonpipe.console.cancellation import Cancellation
 from tritonpipe.console.fields import Kind
 from tritonpipe.console.http import expect_kserve, post_inference
 from tritonpipe.console.inputs import Input
@@ -34,9 +35,10 @@ class InferenceCall:
     binary: bool = True
     """Whether the server takes binary tensors."""
 
-    def send(self) -> Answer:
+    def send(self, cancellation: Cancellation) -> Answer:
         body, json_length = self.body(binary_reply=self.binary)
-        reply = post_inference(self.target, self.model.route, body, json_length).checked()
+        route = self.model.route
+        reply = post_inference(self.target, route, body, json_length, cancellation).checked()
         with expect_kserve(self.target):
             json.loads(reply.body[: reply.json_length])  # tritonclient's own error is untyped.
             result = http.InferenceServerClient.parse_response_body(

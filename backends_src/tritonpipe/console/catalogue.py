@@ -1,11 +1,14 @@
 """Reads a server's name, its extensions and its list of models."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tritonpipe.client.transport import Json
 from tritonpipe.console.http import expect_kserve, request, request_json
-from tritonpipe.console.target import Target
+from tritonpipe.console.target import Target, model_route
+from tritonpipe.contract import tensors as t
 from tritonpipe.errors import ServerError, Unavailable
 
 
@@ -22,6 +25,8 @@ class Catalogue:
     binary: bool = False
     """Whether the server takes binary tensors, which are an extension of the protocol."""
     listings: tuple[Listing, ...] = ()
+    stages: Mapping[str, str] = field(default_factory=dict)
+    """Maps each model that is only a step of ensembles to one of those."""
 
     def models(self) -> dict[str, bool]:
         """Maps each model's name to whether any of its versions is ready."""
@@ -33,7 +38,8 @@ class Catalogue:
         return {item.version: item.ready for item in mine}
 
 
-def read_catalogue(target: Target) -> Catalogue:
+def read_catalogue(target: Target, known: Catalogue) -> Catalogue:
+    """Telling the stages takes every model's config, so it is done only when the list changes."""
     try:
         server = request_json(target, "/v2")
     except Unavailable:
@@ -43,7 +49,35 @@ def read_catalogue(target: Target) -> Catalogue:
     with expect_kserve(target):
         name = f"{server['name']} {server.get('version', '')}".strip()
         binary = "binary_tensor_data" in (server.get("extensions") or ())
-    return Catalogue(name, binary, _listings(target))
+        listings = _listings(target)
+        stages = known.stages if listings == known.listings else _stages(target, listings)
+    return Catalogue(name, binary, listings, stages)
+
+
+def read_config(target: Target, name: str, version: str = "") -> Json:
+    """Empty where there is none: the route is a Triton extension, and may be restricted."""
+    reply = request(target, f"{model_route(name, version)}/config")
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(reply.body)) if reply.status == 200 else {}
+    return {}
+
+
+def steps_of(config: Json) -> list[Json]:
+    return list(config.get("ensemble_scheduling", {}).get("step", ()))
+
+
+def _stages(target: Target, listings: tuple[Listing, ...]) -> dict[str, str]:
+    names = sorted({listing.name for listing in listings if listing.ready}, reverse=True)
+    configs = {name: read_config(target, name) for name in names}
+    steps = {s["model_name"]: name for name, config in configs.items() for s in steps_of(config)}
+    return {step: name for step, name in steps.items() if not _is_pipeline(configs.get(step, {}))}
+
+
+def _is_pipeline(config: Json) -> bool:
+    """The members of a combined pipeline are steps too. Its inner ensemble has dotted outputs."""
+    inputs, outputs = ({e["name"] for e in config.get(key, ())} for key in ("input", "output"))
+    takes_items = inputs <= {tensor.name for tensor in (t.IMAGE, *t.TEXTS)}
+    return bool(steps_of(config)) and takes_items and not any("." in name for name in outputs)
 
 
 def _listings(target: Target) -> tuple[Listing, ...]:

@@ -1,12 +1,13 @@
 """The server and model that one browser tab has chosen. Refreshing it survives a restart."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from tritonpipe.client.transport import Json
 from tritonpipe.console.catalogue import Catalogue, read_catalogue
 from tritonpipe.console.http import request, request_json
-from tritonpipe.console.model import ServedModel, describe
+from tritonpipe.console.model import ServedModel, describe, read_configs
 from tritonpipe.console.status import Status
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.errors import TritonpipeError
@@ -20,6 +21,7 @@ class ConnectionState:
     version: str = ""
     catalogue: Catalogue = field(default_factory=Catalogue)
     metadata: Json = field(default_factory=dict)
+    configs: Mapping[str, Json] = field(default_factory=dict)
     model: ServedModel | None = None
     """Kept while the server is down, so that a form keeps what was typed into it."""
     status: Status = field(default_factory=lambda: Status("Connecting…"))
@@ -29,14 +31,14 @@ class ConnectionState:
 
     def move(self, target: Target) -> "ConnectionState":
         """Switch to another server, and keep the chosen model unless its list lacks that one."""
-        moved = replace(self, target=target, metadata={}).refreshed()
+        moved = replace(self, target=target, metadata={}, catalogue=Catalogue()).refreshed()
         listed = moved.catalogue.models()
         return moved.choose("", "") if listed and moved.name not in listed else moved
 
     def refreshed(self) -> "ConnectionState":
         start = time.perf_counter()
         try:
-            catalogue = read_catalogue(self.target)
+            catalogue = read_catalogue(self.target, self.catalogue)
         except TritonpipeError as error:
             gone = replace(self.catalogue, listings=())
             return replace(self, catalogue=gone, metadata={}, status=Status.failure(error))
@@ -58,11 +60,11 @@ class ConnectionState:
     def _with_model(self, start: float) -> "ConnectionState":
         route = model_route(self.name, self.version)
         metadata = request_json(self.target, route)
-        model = self.model
-        if metadata != self.metadata:
-            model = describe(self.target, self.name, self.version, metadata)
+        model, configs = self.model, read_configs(self.target, self.name, self.version)
+        if (metadata, configs) != (self.metadata, self.configs):  # A reload may change a setting.
+            model = describe(self.target, self.name, self.version, metadata, configs)
         ready = request(self.target, f"{route}/ready").status == 200
-        now = replace(self, metadata=metadata, model=model)
+        now = replace(self, metadata=metadata, configs=configs, model=model)
         return now._with_status(f"{self.name} is {'ready' if ready else 'not ready'}.", start)
 
     def _with_status(self, model_status: str, start: float) -> "ConnectionState":
@@ -76,5 +78,6 @@ class ConnectionState:
 
 def _first_choice(catalogue: Catalogue) -> str:
     ready = [name for name, is_ready in catalogue.models().items() if is_ready]
+    ready.sort(key=lambda name: name in catalogue.stages)
     usual = (kind.usual for kind in KINDS)
     return next((name for name in (*usual, *ready) if name in ready), "")

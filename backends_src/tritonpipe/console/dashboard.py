@@ -66,3 +66,6 @@ def _gauges(device: Device) -> Iterator[Html]:
         name = "Memory" if device.name == "CPU" else f"{device.name} memory"
         amount = f"{device.used_bytes / _GIB:.1f} of {device.total_bytes / _GIB:.1f} GiB"
         yield bar(name, amount, use=device.used_bytes / device.total_bytes)
+    if device.watts is not None and device.most_watts:
+        amount = f"{device.watts:.0f} of {device.most_watts:.0f} W"
+        yield bar(f"{device.name} power", amount, use=device.watts / device.most_watts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from tritonpipe.console.model import ServedModel
+from tritonpipe.console.model import EXAMPLE_MASK, ServedModel
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.tensors import Tensor
 from tritonpipe.errors import ConfigError
@@ -108,16 +108,25 @@ def example_photos() -> list[Path]:
     return []
 
 
+def example_options(model: ServedModel) -> dict[str, str]:
+    needed = model.text_task.example_options if model.text_task else {}
+    return {name: value for name, value in needed.items() if name not in model.settings}
+
+
 def example(tensor: Tensor, model: ServedModel, kind: Kind, turn: int = 0) -> Entry:
     """Each turn gives another picture or sentence."""
-    if tensor in model.spare_inputs or tensor.name == t.TEXT_PAIR.name:
+    task = model.text_task or text_tasks().get(model.task, TextTask)
+    if tensor.name == t.TEXT_PAIR.name:
+        return Entry(kind, task.example_pairs[turn % len(task.example_pairs)])
+    if tensor in model.spare_inputs:
         return Entry(kind)
     if kind.is_picture:
         photos = example_photos()
         return Entry(kind, file=photos[turn % len(photos)] if photos else None)
     count = math.prod(map(abs, tensor.dims))
     if kind is Kind.TEXT:
-        sentences = text_tasks().get(model.task, TextTask).examples
+        mask = model.settled.mask_token or EXAMPLE_MASK
+        sentences = [sentence.replace(EXAMPLE_MASK, mask) for sentence in task.examples]
         lines = (sentences[(turn + line) % len(sentences)] for line in range(count))
         return Entry(kind, "\n".join(lines))
     one = "true" if tensor.datatype == "BOOL" else "1"

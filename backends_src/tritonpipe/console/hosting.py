@@ -17,8 +17,7 @@ from fastapi import FastAPI
 
 from tritonpipe.console.fields import example_photos
 from tritonpipe.console.host_guard import HostGuard
-from tritonpipe.console.page import STYLE, THEME, build_page
-from tritonpipe.console.snippets import FileStore
+from tritonpipe.console.page import HEAD, STYLE, THEME, build_page
 from tritonpipe.console.target import HomeServer
 from tritonpipe.web_server import listen, running
 
@@ -33,7 +32,7 @@ def hosted(home: HomeServer, host: str, port: int) -> Iterator[str]:
         listen("the console", host, port) as listener,
         tempfile.TemporaryDirectory(prefix="tritonpipe-console-") as folder,
     ):
-        page = build_page(home, FileStore(Path(folder)))
+        page = build_page(home, Path(folder))
         app = HostGuard(_application(page), loopback=not home.locked)
         # Leave the process's logging alone, and at shutdown cut an open tab's event stream short.
         config = uvicorn.Config(
@@ -59,5 +58,6 @@ def _application(page: gr.Blocks) -> FastAPI:
         mcp_server=False,
         theme=THEME,
         css=STYLE,
+        head=HEAD,
     )
     return app

@@ -1,6 +1,7 @@
 """The console's HTTP calls. `Client` won't do: it has no model versions and no raw bodies."""
 
 import json
+import ssl
 import struct
 import time
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 import urllib3
 
 from tritonpipe.client.transport import Json
+from tritonpipe.console.cancellation import Cancellation
 from tritonpipe.console.target import Target
 from tritonpipe.errors import ServerError, Unavailable, gist
 
@@ -48,10 +50,15 @@ def request_json(target: Target, route: str) -> Json:
 
 
 def post_inference(
-    target: Target, route: str, body: bytes, json_length: int | None = None
+    target: Target,
+    route: str,
+    body: bytes,
+    json_length: int | None = None,
+    cancellation: Cancellation | None = None,
 ) -> HttpReply:
     headers = target.headers | body_headers(json_length)
-    return _exchange(target, f"{target.url}{route}/infer", body, headers, _INFERENCE_TIMEOUT)
+    url = f"{target.url}{route}/infer"
+    return _exchange(target, url, body, headers, _INFERENCE_TIMEOUT, cancellation)
 
 
 def body_headers(json_length: int | None) -> dict[str, str]:
@@ -79,12 +86,15 @@ def _exchange(
     body: bytes | None,
     headers: Mapping[str, str],
     timeout: urllib3.Timeout,
+    cancellation: Cancellation | None = None,
 ) -> HttpReply:
     start = time.perf_counter()
     try:
         # No connection is kept, since an idle one holds up Triton's shutdown. No redirect is
         # followed, since it would take the request, and the key, to another server.
         with urllib3.PoolManager(retries=False, timeout=timeout) as pool:
+            if cancellation:
+                _watch(pool.connection_from_url(url), cancellation)
             reply = pool.request(
                 "GET" if body is None else "POST",
                 url,
@@ -103,8 +113,24 @@ def _exchange(
     return HttpReply(reply.status, data, int(length) if length.isdecimal() else None, seconds)
 
 
+def _watch(pool: urllib3.HTTPConnectionPool, cancellation: Cancellation) -> None:
+    """urllib3 can't cancel a request, so this hands its socket to `cancellation`."""
+
+    class WatchedConnection(pool.ConnectionCls):  # type: ignore[name-defined,misc]
+        def connect(self) -> None:
+            super().connect()
+            cancellation.watch(self.sock)
+
+    pool.ConnectionCls = WatchedConnection
+
+
 def _cause(error: Exception) -> str:
     if isinstance(error, urllib3.exceptions.ProtocolError):
         return "the connection broke, or this is not an HTTP port"
     cause = error.__cause__ or error.__context__ or error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted: {cause.verify_message.rstrip('.')}. "
+            "To trust your own authority, start the console with SSL_CERT_FILE naming its file"
+        )
     return getattr(cause, "strerror", None) or gist(cause)

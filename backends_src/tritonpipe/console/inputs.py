@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image
 
 from tritonpipe.console import tensor_text
 from tritonpipe.console.fields import Entry, Kind, Layout, layout_of
-from tritonpipe.contract.tensors import Array, Tensor
+from tritonpipe.contract.tensors import TEXT, TEXT_PAIR, Array, Tensor
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.vision.decode import EncodedImage
 
@@ -40,10 +40,21 @@ def inputs_from(tensors: Sequence[Tensor], entries: Sequence[Entry]) -> tuple[In
     """An optional input that is empty is left out."""
     inputs = []
     for tensor, entry in zip(tensors, entries, strict=True):
-        if not tensor.optional or (entry.file if entry.kind.is_picture else entry.text):
+        if not tensor.optional or (entry.file if entry.kind.is_picture else entry.text.strip()):
             with blame(tensor.name):
                 inputs.append(_input(tensor, entry))
     return tuple(inputs)
+
+
+def paired(*inputs: Input) -> tuple[Input, ...]:
+    """A batch with an item for each line of the documents, each with the one query."""
+    by_name = {given.tensor.name: given for given in inputs}
+    if TEXT_PAIR.name not in by_name:
+        raise InvalidInput(f"{TEXT_PAIR.name}: type a text")
+    lines = [line for line in by_name[TEXT_PAIR.name].entry.text.split("\n") if line.strip()]
+    documents = replace(by_name[TEXT_PAIR.name], array=np.array(lines, dtype=object)[:, None])
+    query = by_name[TEXT.name]
+    return replace(query, array=query.array.repeat(len(lines), axis=0)), documents
 
 
 def decoded(file: Path) -> Array:

@@ -34,10 +34,14 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     """An HTML table. A column whose name ends in `>` holds numbers, and is styled for them."""
     kinds = ["number" if name.endswith(">") else "words" for name in columns]
 
-    def row(cell: str, values: Iterable[object]) -> Html:
-        return tag("tr", *(tag(cell, v, class_=k) for v, k in zip(values, kinds, strict=True)))
+    names = [name.removesuffix(">") for name in columns]
 
-    head = tag("thead", row("th", (name.removesuffix(">") for name in columns)))
+    def row(cell: str, values: Iterable[object]) -> Html:
+        # A narrow screen shows `title` above a cell, in place of the table's head.
+        cells = zip(values, kinds, names, strict=True)
+        return tag("tr", *(tag(cell, v, class_=kind, title=name) for v, kind, name in cells))
+
+    head = tag("thead", row("th", names))
     body = tag("tbody", *(row("td", values) for values in rows))
     return tag("div", tag("table", head, body), class_="scrolls")
 

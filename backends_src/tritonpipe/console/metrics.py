@@ -14,6 +14,7 @@ from tritonpipe.contract.metrics import COUNTS_PER_ENSEMBLE_FAILURE, ENSEMBLE_RE
 from tritonpipe.errors import ServerError
 
 _RATE_SECONDS = 10
+_UUID_SHOWN = len("GPU-01234567")
 _COUNTERS = {
     "nv_inference_request_success": "timed",
     "nv_inference_request_failure": "failures",
@@ -24,6 +25,8 @@ _COUNTERS = {
     "nv_inference_compute_infer_duration_us": "compute_us",
     "nv_inference_compute_output_duration_us": "compute_us",
 }
+_GAUGES = ("utilization", "memory_used_bytes", "memory_total_bytes", "power_usage", "power_limit")
+"""After `nv_cpu_` or `nv_gpu_`, in the order of `Device`'s fields."""
 
 Key = tuple[str, str]
 """A model's name and version."""
@@ -67,6 +70,8 @@ class Device:
     """Utilisation, from 0 to 1."""
     used_bytes: float | None
     total_bytes: float | None
+    watts: float | None
+    most_watts: float | None
 
 
 @dataclass(frozen=True)
@@ -103,11 +108,10 @@ def parse(text: str) -> MetricsSample:
         counts["successes"] = stages[model]["ok"] if model in stages else counts["timed"]
         if model in stages:
             counts["failures"] += sum(stages[model].values()) - stages[model]["ok"]
-    gauges = {"CPU": cpu} | {f"GPU {place}": gpu for place, gpu in enumerate(gpus.values())}
+    # Triton gives no index, and its order is not nvidia-smi's, so a GPU goes by its UUID's start.
+    gauges = {"CPU": cpu} | {uuid[:_UUID_SHOWN] or "GPU": gpus[uuid] for uuid in sorted(gpus)}
     devices = tuple(
-        Device(name, *map(found.get, ("utilization", "memory_used_bytes", "memory_total_bytes")))
-        for name, found in gauges.items()
-        if found
+        Device(name, *map(found.get, _GAUGES)) for name, found in gauges.items() if found
     )
     return MetricsSample({key: Counts(**counts) for key, counts in sorted(models.items())}, devices)
 

@@ -1,16 +1,25 @@
 """What the console knows of a served model, from its metadata and, if readable, its config."""
 
-from collections.abc import Iterator
+import json
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.http import expect_kserve, request_json
+from tritonpipe.console.catalogue import read_config, steps_of
+from tritonpipe.console.http import expect_kserve, request, request_json
 from tritonpipe.console.target import Target, model_route
 from tritonpipe.contract import tensors as t
+from tritonpipe.contract.settings import AUTO
+from tritonpipe.contract.settled import ASK, Settled
 from tritonpipe.contract.tensors import Tensor
-from tritonpipe.errors import ServerError
 from tritonpipe.tasks import TASKS
+from tritonpipe.tasks.task import RERANKER, PipelineKind, kind_of
+from tritonpipe.tasks.text import TextTask, text_tasks
+
+EXAMPLE_MASK = "[MASK]"
+"""Stands for the model's own mask token in a task's examples."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,35 @@ class ServedModel:
     """An ensemble's models in order, with those of inner ensembles in their place."""
     score_threshold: float | None = None
     """The pipeline's configured threshold, if a config states it."""
-    iou_threshold: float | None = None
     task: str = ""
     """The `task` that the pipeline or one of its stages states, if it is one of ours."""
     bgr: bool = False
     """Whether the ensemble hands its pixels on as BGR."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """What the configs of the model and its stages state, leaving out `auto` and empty lists."""
+    settled: Settled = field(default_factory=Settled)
+    """What its stages say of themselves, as far as the form needs it."""
+
+    def __hash__(self) -> int:
+        """Gradio tells by the hash that the model has changed, and `settings` has none."""
+        return hash(repr(self))
+
+    @property
+    def kind(self) -> PipelineKind | None:
+        return kind_of({i.name for i in self.inputs}, {o.name for o in self.outputs})
+
+    @property
+    def text_task(self) -> type[TextTask] | None:
+        """The one that it states, or else the only one of its kind."""
+        if not any(tensor.name == t.TEXT.name for tensor in self.inputs):
+            return None
+        alike = [task for task in text_tasks().values() if task.kind is self.kind]
+        return text_tasks().get(self.task) or (alike[0] if len(alike) == 1 else None)
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the form takes one query and several documents."""
+        return self.kind is RERANKER
 
     @property
     def route(self) -> str:
@@ -56,6 +89,12 @@ class ServedModel:
         return self._has_output(t.YOLOV5_RESULT) or self._has_output(t.PPDET_RESULT)
 
     @property
+    def filters_classes(self) -> bool:
+        """Whether the server can filter by the classes that the page shows."""
+        named = not self.fastdeploy_detector or self.settled.class_names is not None
+        return self.our_detector and named
+
+    @property
     def detector(self) -> bool:
         boxes = any("box" in output.name.lower() for output in self.outputs)
         return boxes or self.our_detector or self.fastdeploy_detector
@@ -64,9 +103,18 @@ class ServedModel:
         return any(output.name == tensor.name for output in self.outputs)
 
 
-def describe(target: Target, name: str, version: str, metadata: Json) -> ServedModel:
+def read_configs(target: Target, name: str, version: str) -> dict[str, Json]:
+    """By name: the model's config, then those of its stages in order."""
     with expect_kserve(target):
-        config = _config(target, name, version)
+        config = read_config(target, name, version)
+        return {name: config, **dict(_stages(target, config, (name,)))}
+
+
+def describe(
+    target: Target, name: str, version: str, metadata: Json, configs: Mapping[str, Json]
+) -> ServedModel:
+    with expect_kserve(target):
+        config = configs[name]
         optional = {item["name"] for item in config.get("input", ()) if item.get("optional")}
         inputs, outputs = (
             tuple(
@@ -80,42 +128,61 @@ def describe(target: Target, name: str, version: str, metadata: Json) -> ServedM
             )
             for key in ("inputs", "outputs")
         )
-        stages = dict(_stages(target, config, (name,)))
-        settings = [_settings(each) for each in (config, *stages.values())]
+        by_model = {model: _settings(each) for model, each in configs.items()}
+        tasks = [each["task"] for each in by_model.values() if "task" in each]
+        task = next((task for task in (*filter(text_tasks().get, tasks), *tasks)), "")
         # Of our stages, only the one that filters detections has a `min_width`.
-        rule = next((each for each in settings if "min_width" in each), {})
+        rule = next((model for model, each in by_model.items() if "min_width" in each), "")
+        settings = {key: value for each in by_model.values() for key, value in each.items()}
+        settled = {"iou_threshold": _number(by_model.get(rule, {}).get("iou_threshold"))}
+        for model, each in by_model.items():
+            if model == rule or _needs_mask_token(each):
+                settled |= _ask_settled(target, model)
         return ServedModel(
             name,
             inputs,
             outputs,
             version,
-            tuple(stages),
-            score_threshold=_number(rule.get("score_threshold")),
-            iou_threshold=_number(rule.get("iou_threshold")),
-            task=next((each["task"] for each in settings if "task" in each), ""),
-            bgr=any(t.PIXELS_BGR.name in step["input_map"] for step in _steps(config)),
+            tuple(configs)[1:],
+            score_threshold=_number(by_model.get(rule, {}).get("score_threshold")),
+            task=task,
+            bgr=any(t.PIXELS_BGR.name in step["input_map"] for step in steps_of(config)),
+            settings=settings,
+            settled=Settled.model_validate(settled),
         )
 
 
-def _config(target: Target, name: str, version: str = "") -> Json:
-    with suppress(ServerError):  # The config route is a Triton extension, and may be restricted.
-        return request_json(target, f"{model_route(name, version)}/config")
+def _needs_mask_token(settings: Mapping[str, str]) -> bool:
+    """Whether this is the tokenizer of a task whose examples have a mask."""
+    examples = text_tasks().get(settings.get("task", ""), TextTask).examples
+    is_tokenizer = "max_text_bytes" in settings and "function" not in settings
+    return is_tokenizer and EXAMPLE_MASK in examples[0]
+
+
+def _ask_settled(target: Target, stage: str) -> Json:
+    """Empty from a server too old to say. The stage reads no input, but Triton checks them."""
+    route, inputs = model_route(stage, ""), []
+    for tensor in request_json(target, route)["inputs"]:
+        shape = list(map(abs, tensor["shape"]))
+        zero = {"BYTES": "", "BOOL": False}.get(tensor["datatype"], 0)
+        inputs.append(tensor | {"shape": shape, "data": [zero] * math.prod(shape)})
+    body = json.dumps({"inputs": inputs, "parameters": {ASK: True}})
+    reply = request(target, f"{route}/infer", body.encode())
+    with suppress(ValueError, LookupError, TypeError):
+        return dict(json.loads(json.loads(reply.body)["error"]))
     return {}
 
 
-def _steps(config: Json) -> list[Json]:
-    return list(config.get("ensemble_scheduling", {}).get("step", ()))
-
-
 def _stages(target: Target, config: Json, ancestors: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
-    for step in _steps(config):
+    for step in steps_of(config):
         if (name := step["model_name"]) not in ancestors:
-            inner = _config(target, name)
+            inner = read_config(target, name)
             yield from list(_stages(target, inner, (*ancestors, name))) or [(name, inner)]
 
 
 def _settings(config: Json) -> dict[str, str]:
-    return {key: value.get("string_value") for key, value in config.get("parameters", {}).items()}
+    stated = {key: value.get("string_value") for key, value in config.get("parameters", {}).items()}
+    return {key: value for key, value in stated.items() if value not in (AUTO, "[]")}
 
 
 def _number(text: str | None) -> float | None:

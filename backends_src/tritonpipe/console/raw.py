@@ -9,7 +9,15 @@ from contextlib import suppress
 from PIL import Image
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.fields import Kind, example, example_photos, kinds_of, layout_of
+from tritonpipe.console.cancellation import Cancellation
+from tritonpipe.console.fields import (
+    Kind,
+    example,
+    example_options,
+    example_photos,
+    kinds_of,
+    layout_of,
+)
 from tritonpipe.console.http import post_inference
 from tritonpipe.console.json_text import pretty, shortened
 from tritonpipe.console.model import ServedModel
@@ -27,14 +35,19 @@ _THUMBNAIL = (128, 128)
 def starting_body(model: ServedModel) -> str:
     """A request with something in every required input."""
     inputs = [_input(tensor, model) for tensor in model.inputs if tensor not in model.spare_inputs]
-    return pretty({"inputs": inputs, "outputs": [{"name": o.name} for o in model.outputs]})
+    body = {"inputs": inputs, "outputs": [{"name": output.name} for output in model.outputs]}
+    options = example_options(model)
+    return pretty(body | {"parameters": options} if options else body)
 
 
-def send_raw(target: Target, name: str, version: str, body: str) -> tuple[str, Status]:
+def send_raw(
+    target: Target, name: str, version: str, body: str, cancellation: Cancellation | None = None
+) -> tuple[str, Status]:
     """Send `body` unchecked, so that the server validates it. Returns the reply and a status."""
     text = ""
     try:
-        reply = post_inference(target, model_route(name, version), body.encode(errors="replace"))
+        route, data = model_route(name, version), body.encode(errors="replace")
+        reply = post_inference(target, route, data, cancellation=cancellation)
         text = reply.body[: reply.json_length].decode(errors="replace")
         with suppress(ValueError):
             text = pretty(json.loads(text)).encode(errors="backslashreplace").decode()
@@ -55,7 +68,7 @@ def _input(tensor: Tensor, model: ServedModel) -> Json:
     if kind is Kind.BASE64:
         data = [_thumbnail()]
     elif kind is Kind.TEXT:
-        data = [*example(tensor, model, kind).text.split("\n")]
+        data = [*example(tensor, model, kind).text.split("\n")[:count]]
     else:
         data = [True if tensor.datatype == "BOOL" else 1] * (count if count <= _MOST_NUMBERS else 0)
     return {"name": tensor.name, "datatype": tensor.datatype, "shape": list(shape), "data": data}

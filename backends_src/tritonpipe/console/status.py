@@ -32,6 +32,9 @@ class Status:
         return tag("p", str(self), class_=f"status {state}", role="status")
 
 
+CANCELLED = Status("Cancelled.")
+
+
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.2f} s"

@@ -1,8 +1,10 @@
 """The address of the server that the console talks to, and which servers it is allowed to."""
 
 import ipaddress
+import os
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 from urllib.parse import SplitResult, quote, urlsplit
 
@@ -41,6 +43,12 @@ class Target:
         return _port(urlsplit(self.metrics_url))
 
     @property
+    def authority_file(self) -> str | None:
+        """The certificates that the console was told to trust, if the server speaks TLS."""
+        named = os.environ.get("SSL_CERT_FILE") if self.url.startswith("https:") else None
+        return str(Path(named).absolute()) if named else None
+
+    @property
     def headers(self) -> dict[str, str]:
         return {API_KEY_HEADER: self.api_key} if self.api_key else {}
 
@@ -56,12 +64,22 @@ class HomeServer:
     Set when other machines can open the page, so that it is no proxy into this machine's network.
     """
 
-    def resolve(self, address: str, http_port: object, metrics_port: object) -> Target:
-        """The server that the page's fields name. A port in the address wins over the field."""
+    def resolve(
+        self, address: str, http_port: object, metrics_port: object, current: Target | None = None
+    ) -> Target:
+        """The server that the page's fields name. A port in the address wins over the field.
+
+        If the HTTP port changes from `current`'s and the metrics port was left alone, it follows.
+        """
         home = self.target
         parts = _split(address)
         url = _join(parts, parts.port or _port_number("HTTP", http_port))
         metrics = _port_number("metrics", metrics_port)
+        if current and metrics == current.metrics_port and url != current.url:
+            if url == home.url:
+                return home
+            if _port(urlsplit(url)) != current.http_port:
+                metrics = _port(urlsplit(metrics_url_beside(url)))
         if (url, metrics) == (home.url, home.metrics_port):
             return home
         if self.locked:
@@ -73,7 +91,8 @@ class HomeServer:
 def metrics_url_beside(url: str, port: int | None = None) -> str:
     """The metrics URL on `url`'s host. Its default port is HTTP's plus 2, as 8002 is to 8000."""
     parts = _split(url)
-    usual = parts.port + 2 if parts.port and parts.port < 65534 else _USUAL_METRICS_PORT
+    own_port = parts.port not in _IMPLIED_PORTS.values() and parts.port
+    usual = own_port + 2 if own_port and own_port < 65534 else _USUAL_METRICS_PORT
     return _join(parts._replace(path="/metrics"), port or usual)
 
 

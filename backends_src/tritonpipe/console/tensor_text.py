@@ -23,6 +23,8 @@ def element_type(tensor: Tensor) -> np.dtype[np.generic]:
 
 def texts(tensor: Tensor, text: str) -> Array:
     """A BYTES tensor: the whole text, or one element per line if the shape needs several."""
+    if not text.strip():
+        raise InvalidInput("type a text")
     several = math.prod(map(abs, tensor.dims)) > 1
     items = text.splitlines() if several else [text]
     return _reshaped(np.array(items, dtype=object), tensor.dims, "lines")

@@ -11,13 +11,13 @@ from tritonpipe.console.page.metrics_tab import metrics_tab
 from tritonpipe.console.page.raw_tab import raw_tab
 from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.page.try_tab import try_tab
-from tritonpipe.console.snippets import FileStore
 from tritonpipe.console.target import HomeServer
 
 _TITLE = "tritonpipe console"
 _HOUR = 3600
 
 STYLE = (Path(__file__).parent / "style.css").read_text()
+HEAD = f"<script>{(Path(__file__).parent / 'page.js').read_text()}</script>"
 THEME = gr.themes.Base(
     primary_hue="emerald",
     secondary_hue="emerald",
@@ -33,17 +33,18 @@ THEME = gr.themes.Base(
 )
 
 
-def build_page(home: HomeServer, file_store: FileStore) -> gr.Blocks:
+def build_page(home: HomeServer, folder: Path) -> gr.Blocks:
+    """`folder` is for the files that snippets read."""
     # Seconds between clean-ups, and the age at which an upload is deleted.
     upload_cleanup = (_HOUR, 24 * _HOUR)
     page = gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=upload_cleanup)
     with page:
-        session = gr.State(SessionState(home.target))
+        session = gr.State(SessionState(home.target, folder), delete_callback=SessionState.close)
         gr.HTML(tag("h1", _TITLE))
         model = connection_panel(page, home, session)
         timer = gr.Timer(1, active=False)
         with gr.Tab("Try it") as try_it:
-            try_tab(session, model, file_store)
+            try_tab(session, model)
         with gr.Tab("Raw request", render_children=True) as raw:
             raw_tab(session, model)
         with gr.Tab("Metrics") as metrics:

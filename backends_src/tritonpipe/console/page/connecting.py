@@ -18,7 +18,7 @@ _LATEST = "latest"
 _NOT_READY = " (not ready)"
 
 
-def connection_panel(page: gr.Blocks, home: HomeServer, session: gr.State) -> gr.State:
+def connection_panel(page: gr.Blocks, home: HomeServer, session_state: gr.State) -> gr.State:
     """Build the panel. Returns the state that holds the chosen model, for the tabs to follow."""
     start, editable = home.target, not home.locked
     with gr.Row(elem_id="connection"):
@@ -33,60 +33,91 @@ def connection_panel(page: gr.Blocks, home: HomeServer, session: gr.State) -> gr
             )
         ]
         dropdown: dict[str, Any] = {"allow_custom_value": True, "interactive": True}
+        dropdown["elem_classes"] = "typed"
         name = gr.Dropdown([], value="", label="Model", scale=3, min_width=180, **dropdown)
         version = gr.Dropdown([_LATEST], label="Version", scale=1, min_width=125, **dropdown)
         button = gr.Button("Connect", scale=0, min_width=110)
-    status = gr.HTML(Status("Connecting…").html(), elem_id="connection-status")
+    with gr.Row(elem_id="connection-line"):
+        status = gr.HTML(Status("Connecting…").html(), elem_id="connection-status")
+        stages = gr.Checkbox(label="List stages too", container=False, scale=0, min_width=140)
     model = gr.State()
-    outputs = [name, version, status, model]
+    # Gradio keeps a state for an hour from when an event last returned it, once a tab has closed.
+    outputs = [name, version, status, model, session_state]
 
     def update(
         session: SessionState, step: Callable[[ConnectionState], ConnectionState], by_user: bool
-    ) -> list[Any]:
+    ) -> dict[Any, Any]:
         """Apply `step`, and send only what changed, so a poll does not disturb an open list."""
-        with session.lock:
-            old, new = session.connection, step(session.connection)
-            session.connection = new
-        changes = zip(_dropdown_values(old), _dropdown_values(new), strict=True)
-        return [
-            *(gr.update(**{k: v for k, v in b.items() if v != a[k]}) for a, b in changes),
-            new.status.html() if by_user or new.status != old.status else gr.skip(),
-            new.model,
-        ]
+        shown: dict[Any, Any] = {session_state: session}
+        if not (changed := session.change(step, by_user)):
+            return shown
+        old, new = changed
+        values = (_dropdown_values(each, session.lists_stages) for each in changed)
+        for dropdown, before, after in zip((name, version), *values, strict=True):
+            shown[dropdown] = gr.update(**{k: v for k, v in after.items() if v != before[k]})
+        if by_user or new.status != old.status:
+            shown[status] = new.status.html()
+        return shown | {model: new.model}
 
-    def poll(session: SessionState) -> list[Any]:
+    def poll(session: SessionState) -> dict[Any, Any]:
         return update(session, ConnectionState.refreshed, by_user=False)
+
+    def resolve(session: SessionState, address: str, http_port: str, metrics_port: str) -> Any:
+        """Shows at once the ports that the address implies. `connect` reports a bad one."""
+        try:
+            target = home.resolve(address, http_port, metrics_port, session.wanted_target)
+        except InvalidInput:
+            return gr.skip()
+        session.wanted_target = target
+        return target.address, str(target.http_port), str(target.metrics_port)
 
     def connect(
         session: SessionState, address: str, http_port: str, metrics_port: str
-    ) -> list[Any]:
+    ) -> dict[Any, Any]:
         try:
             target = home.resolve(address, http_port, metrics_port)
         except InvalidInput as error:
-            return [gr.skip(), gr.skip(), Status.failure(error).html(), gr.skip()]
+            return {status: Status.failure(error).html()}
         session.rates = Rates()
         return update(session, lambda connection: connection.move(target), by_user=True)
 
-    def choose(session: SessionState, name: str | None, version: str | None) -> list[Any]:
-        def step(old: ConnectionState) -> ConnectionState:
-            if _without_readiness(name) != old.name:
-                return old.choose(_without_readiness(name), "")
-            wanted = "" if version == _LATEST else _without_readiness(version)
-            return old if wanted == old.version else old.choose(old.name, wanted)
+    def choose(session: SessionState, name: str | None, version: str | None) -> Any:
+        old, wanted = session.connection, _without_readiness(name)
+        same = wanted == old.name and version != _LATEST
+        number = _without_readiness(version) if same else ""
+        if (wanted, number) == (old.name, old.version):
+            return gr.skip()
+        return update(session, lambda now: now.choose(wanted, number), by_user=True)
 
-        return update(session, step, by_user=False)
+    def list_stages(session: SessionState, wanted: bool) -> Any:
+        session.lists_stages = wanted
+        return gr.update(**_dropdown_values(session.connection, wanted)[0])
 
-    gr.on([page.load, gr.Timer(_POLL_SECONDS).tick], poll, session, outputs, **QUIET)
+    gr.on([page.load, gr.Timer(_POLL_SECONDS).tick], poll, session_state, outputs, **QUIET)
     connects = [button.click, *(field.submit for field in server)]
-    last: dict[str, Any] = {"trigger_mode": "always_last"}
-    action(connects, status, "Connecting…", connect, [session, *server], outputs, **last)
+    resolved = gr.on(connects, resolve, [session_state, *server], server, **QUIET)
+    action([resolved], status, "Connecting…", connect, [session_state, *server], outputs)
     selections = [name.change, version.change]
-    gr.on(selections, choose, [session, name, version], outputs, **last, **QUIET)
+    gr.on(
+        selections,
+        choose,
+        [session_state, name, version],
+        outputs,
+        trigger_mode="always_last",
+        **QUIET,
+    )
+    stages.input(list_stages, [session_state, stages], name, **QUIET)
     return model
 
 
-def _dropdown_values(connection: ConnectionState) -> tuple[dict[str, Any], dict[str, Any]]:
-    names = {"choices": _with_readiness(connection.catalogue.models()), "value": connection.name}
+def _dropdown_values(
+    connection: ConnectionState, with_stages: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    models, stages = connection.catalogue.models(), connection.catalogue.stages
+    # A stable sort, which puts the stages after the pipelines.
+    order = sorted(models, key=stages.__contains__)
+    listed = {name: models[name] for name in order if with_stages or name not in stages}
+    names = {"choices": _with_readiness(listed), "value": connection.name}
     versions = [_LATEST, *_with_readiness(connection.versions())]
     return names, {"choices": versions, "value": connection.version or _LATEST}
 

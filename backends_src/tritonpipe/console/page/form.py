@@ -1,6 +1,6 @@
 """The components of one model's form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from tritonpipe.console.fields import Entry, Kind
 from tritonpipe.console.form_state import CLASS_NAMES, Controls
 from tritonpipe.console.markup import tag
 from tritonpipe.console.model import ServedModel
+from tritonpipe.console.options import SWITCH, Option
 from tritonpipe.console.page.events import QUIET
-from tritonpipe.contract.tensors import Tensor
+from tritonpipe.contract.tensors import TEXT_PAIR, Tensor
 
 Values = Mapping[Any, Any]
 """What Gradio gives an event: each component's value, by component."""
@@ -26,9 +27,13 @@ _HINTS = {
 class Field:
     """One model input: a file picker or a text box, and a drop-down that chooses between them."""
 
-    def __init__(self, tensor: Tensor, kinds: tuple[Kind, ...], first: Entry) -> None:
+    def __init__(
+        self, tensor: Tensor, kinds: tuple[Kind, ...], first: Entry, role: str = ""
+    ) -> None:
+        """`role` says what a text is for, such as "the question"."""
         self.tensor = tensor
         about = f"{tensor.datatype} {list(tensor.dims)}" + (", optional" * tensor.optional)
+        about = role or about
         with gr.Column(elem_classes="field"):
             with gr.Row(elem_classes="heading"):
                 gr.HTML(tag("h3", tensor.name, " ", tag("small", about)), min_width=90)
@@ -54,6 +59,7 @@ class Field:
             self.text = gr.Textbox(
                 first.text,
                 placeholder=_HINTS.get(first.kind),
+                lines=4 if role and tensor.name == TEXT_PAIR.name else 1,
                 max_lines=8,
                 container=False,
                 visible=not first.kind.is_picture,
@@ -81,12 +87,12 @@ class Filters:
         self.components: dict[str, Any] = {}
         if not model.detector:
             return
-        with gr.Group(elem_classes="controls"):
-            self._slider("score_threshold", "Score threshold", model, model.score_threshold)
+        with gr.Group(elem_classes="filters"):
+            self._slider("score_threshold", "Score threshold")
             if model.our_detector:
-                self._slider("iou_threshold", "IoU threshold", model, model.iou_threshold)
+                self._slider("iou_threshold", "IoU threshold")
             self.components["classes"] = gr.Dropdown(
-                [],
+                list(model.settled.class_names or ()),
                 label="Only these classes",
                 multiselect=True,
                 allow_custom_value=True,
@@ -98,14 +104,39 @@ class Filters:
         given = {name: value for name, value in (chosen | others).items() if value is not None}
         return replace(self._start, **given)
 
-    def _slider(self, name: str, label: str, model: ServedModel, configured: float | None) -> None:
-        unknown = configured is None and model.our_detector
-        info = "The pipeline keeps its own until you move this." if unknown else None
-        value = getattr(self._start, name)
-        slider = gr.Slider(0, 1, value, step=0.01, label=label, info=info, interactive=True)
+    def _slider(self, name: str, label: str) -> None:
+        control: Any
+        if (value := getattr(self._start, name)) is None:  # A slider would have to show some value.
+            hint = "the pipeline's own"
+            control = gr.Number(None, label=label, placeholder=hint, step=0.01, interactive=True)
+        else:
+            control = gr.Slider(0, 1, value, step=0.01, label=label, interactive=True)
         # Gradio's `preprocess` raises for a half-typed number that is not yet in range.
-        slider.preprocess = _clipped  # type: ignore[method-assign]
-        self.components[name] = slider
+        control.preprocess = _clipped
+        self.components[name] = control
+
+
+class OptionFields:
+    """A text pipeline's request parameters, each under the name that a request gives it."""
+
+    def __init__(self, options: Sequence[Option]) -> None:
+        self.components: dict[str, Any] = {}
+        if options:
+            with gr.Group(elem_classes="options"):
+                self.components = {option.name: _option_field(option) for option in options}
+
+    def values(self, values: Values) -> dict[str, str]:
+        held = {name: values[component] for name, component in self.components.items()}
+        return {name: SWITCH[v] if isinstance(v, bool) else v or "" for name, v in held.items()}
+
+
+def _option_field(option: Option) -> Any:
+    shared: dict[str, Any] = {"label": option.name, "interactive": True}
+    if option.choices == SWITCH:
+        return gr.Checkbox(option.default == SWITCH[True], **shared)
+    if option.choices:
+        return gr.Radio(option.choices, value=option.default or None, **shared)
+    return gr.Textbox(placeholder=option.default, max_lines=1, **shared)
 
 
 def _clipped(payload: Any) -> Any:
@@ -121,6 +152,7 @@ def class_names(start: Controls, visible: bool) -> gr.Dropdown:
         allow_custom_value=True,
         interactive=True,
         visible=visible,
+        elem_classes="typed",
     )
 
 

@@ -1,5 +1,7 @@
 """The Metrics tab, which is refreshed every second while it is open."""
 
+from typing import Any
+
 import gradio as gr
 
 from tritonpipe.console.dashboard import draw_dashboard
@@ -16,11 +18,14 @@ def metrics_tab(session: gr.State, timer: gr.Timer, tab: gr.Tab) -> None:
     gr.on([tab.select, timer.tick], _read, session, [status, dashboard], **QUIET)
 
 
-def _read(session: SessionState) -> tuple[str, str]:
+def _read(session: SessionState) -> Any:
     connection = session.connection
     try:
         reading, seconds = read_metrics(connection.target)
     except TritonpipeError as error:
-        return Status.failure(error).html(), ""
-    status = Status.done(seconds, f"read {connection.target.metrics_url}.")
-    return status.html(), draw_dashboard(reading, session.rates.add(reading), connection.model)
+        status, drawn = Status.failure(error), ""
+    else:
+        status = Status.done(seconds, f"read {connection.target.metrics_url}.")
+        drawn = draw_dashboard(reading, session.rates.add(reading), connection.model)
+    moved = session.connection.target != connection.target
+    return gr.skip() if moved else (status.html(), drawn)

@@ -1,12 +1,14 @@
 """The Raw request tab: an editor for a request's JSON, and the reply beside it."""
 
+from typing import Any
+
 import gradio as gr
 
 from tritonpipe.console.model import ServedModel
 from tritonpipe.console.page.events import QUIET, action
 from tritonpipe.console.page.session_state import SessionState
 from tritonpipe.console.raw import send_raw, starting_body
-from tritonpipe.console.status import Status
+from tritonpipe.console.status import CANCELLED, Status
 
 
 def raw_tab(session: gr.State, model: gr.State) -> None:
@@ -18,6 +20,7 @@ def raw_tab(session: gr.State, model: gr.State) -> None:
             with gr.Row():
                 reset = gr.Button("Start over", min_width=120)
                 button = gr.Button("Send", variant="primary", min_width=120)
+                cancel = gr.Button("Cancel", min_width=90)
         with gr.Column(min_width=300):
             status = gr.HTML(elem_id="raw-status")
             reply = gr.Code(
@@ -29,14 +32,20 @@ def raw_tab(session: gr.State, model: gr.State) -> None:
                 elem_id="reply",
             )
 
-    def fill(model: ServedModel | None) -> tuple[str, str, str]:
+    def fill(session: SessionState, model: ServedModel | None) -> tuple[str, str, str]:
+        session.raw_requests.cancel()
         hint = f"Send posts this to {model.route}/infer." if model else "Choose a model."
         return starting_body(model) if model else "", "", Status(hint).html()
 
-    def send(session: SessionState, body: str | None) -> tuple[str, str]:
-        connection = session.connection
-        text, status = send_raw(connection.target, connection.name, connection.version, body or "")
-        return text, status.html()
+    def send(session: SessionState, body: str | None) -> Any:
+        to, cancellation = session.connection, session.raw_requests.start()
+        text, status = send_raw(to.target, to.name, to.version, body or "", cancellation)
+        return gr.skip() if cancellation.requested else (text, status.html())
 
-    gr.on([model.change, reset.click], fill, model, [body, reply, status], **QUIET)
+    def stop(session: SessionState) -> tuple[str, str]:
+        session.raw_requests.cancel()
+        return "", CANCELLED.html()
+
+    cancel.click(stop, session, [reply, status], **QUIET)
+    gr.on([model.change, reset.click], fill, [session, model], [body, reply, status], **QUIET)
     action([button.click], status, "Sending…", send, [session, body], [reply, status])

@@ -25,6 +25,8 @@ def curl_snippet(call: InferenceCall, file_store: FileStore) -> str:
 
     lines = [f"curl -sS {quote(f'{call.target.url}{call.model.route}/infer')}"]
     lines += [f"-H '{name}: {value}'" for name, value in body_headers(json_length).items()]
+    if authorities := call.target.authority_file:
+        lines.append(f"--cacert {quote(authorities)}")
     if call.target.api_key:
         lines.append(f'-H "{API_KEY_HEADER}: ${API_KEY_VARIABLE}"')
     return " \\\n  ".join([*lines, f"--data-binary {source}"]) + "\n"

@@ -18,6 +18,7 @@ from tritonpipe.contract.access import API_KEY_HEADER, API_KEY_VARIABLE
 _IMPORTS = {
     "base64.": "import base64",
     "os.environ": "import os",
+    "ssl.create": "import ssl",
     "Path(": "from pathlib import Path",
     "np.": "import numpy as np",
     "ImageOps.": "from PIL import Image, ImageOps",
@@ -32,7 +33,7 @@ _SCALING = {
 
 def python_snippet(call: InferenceCall, file_store: FileStore) -> str:
     url = urlsplit(call.target.url)
-    secure = ", ssl=True" if url.scheme == "https" else ""
+    secure = _tls_arguments(call.target.authority_file) if url.scheme == "https" else ""
     as_json = "" if call.binary else ", binary_data=False"
     lines = [f"client = http.InferenceServerClient({_string(url.netloc + url.path)}{secure})"]
     lines += ["inputs = []", ""]
@@ -55,6 +56,12 @@ def python_snippet(call: InferenceCall, file_store: FileStore) -> str:
     imports = "\n".join(line for used, line in _IMPORTS.items() if used in code)
     # The blank line at the end closes the loop when this is pasted at Python's prompt.
     return f"{imports}\n\n{code}\n\n"
+
+
+def _tls_arguments(authority_file: str | None) -> str:
+    """Without a context, tritonclient trusts a list of its own, not those that the console does."""
+    trusted = f"cafile={_string(authority_file)}" if authority_file else ""
+    return f", ssl=True, ssl_context_factory=lambda **_: ssl.create_default_context({trusted})"
 
 
 def _arguments(call: InferenceCall) -> Iterator[str]:

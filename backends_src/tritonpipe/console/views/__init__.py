@@ -10,9 +10,10 @@ from contextlib import suppress
 from tritonpipe.console.markup import Html, joined, note, tag
 from tritonpipe.console.views.boxes import draw_boxes
 from tritonpipe.console.views.embedding import draw_embedding
-from tritonpipe.console.views.entities import draw_entities
+from tritonpipe.console.views.entities import draw_answers, draw_entities
 from tritonpipe.console.views.labels import draw_labels
 from tritonpipe.console.views.pictures import draw_input, draw_mask, draw_picture
+from tritonpipe.console.views.ranking import draw_ranking
 from tritonpipe.console.views.scene import MISFIT, Scene
 from tritonpipe.console.views.tensors import draw_tensors
 
@@ -21,6 +22,8 @@ _TASKS: dict[str, Callable[[Scene, bool], Html | None]] = {
     "boxes": draw_boxes,
     "labels": draw_labels,
     "entities": draw_entities,
+    "answers": draw_answers,
+    "ranking": draw_ranking,
     "embedding": draw_embedding,
     "mask": draw_mask,
     "picture": draw_picture,

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from tritonpipe.client.transport import Json
-from tritonpipe.console.markup import Html, joined, note, picture, swatch, table
+from tritonpipe.console.markup import Html, joined, note, picture, swatch, table, tag, tint
 from tritonpipe.console.views.pictures import for_display
 from tritonpipe.console.views.scene import MISFIT, Scene
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Detection, attribute_names
 from tritonpipe.contract.rle import Mask
 from tritonpipe.contract.tensors import Array
-from tritonpipe.vision.drawing import annotate
+from tritonpipe.vision.drawing import caption, outlined
 from tritonpipe.vision.framing import Size
 from tritonpipe.vision.labels import name_key
 
@@ -134,7 +134,16 @@ def _annotated(pixels: Array, found: list[Detection]) -> Html:
         replace(item, box=tuple(np.clip(scale * item.box, 0, [width - 1, height - 1] * 2)))
         for item in found
     ]
-    return picture(annotate(shown, scaled), f"The picture with {len(found)} boxes")
+    drawn = picture(outlined(shown, scaled), f"The picture with {len(found)} boxes")
+    captions = (_caption(item, width, height) for item in reversed(scaled))
+    return tag("figure", drawn, *captions)
+
+
+def _caption(item: Detection, width: int, height: int) -> Html:
+    """Text over the picture, not in it, so that it keeps its size on a small screen."""
+    place = f"--x:{item.box[0] / width:.2%};--y:{item.box[1] / height:.2%}"
+    text = tag("span", caption(item), style=tint(item.class_id))
+    return tag("div", text, class_="box-caption", style=place)
 
 
 def _row(item: Detection, attributes: Iterable[str]) -> list[object]:

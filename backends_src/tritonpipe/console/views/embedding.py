@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 
-from tritonpipe.console.markup import Html, joined, note, picture, table
+from tritonpipe.console.markup import Html, joined, note, picture, table, tag
+from tritonpipe.console.views.labels import truncation
 from tritonpipe.console.views.scene import Scene
-from tritonpipe.contract.tensors import Array
+from tritonpipe.contract.tensors import TOKEN_COUNT, Array
 
 _EMBEDDING_NAME = re.compile(r"embed", re.IGNORECASE)
 _COLUMNS = 64
@@ -21,17 +22,24 @@ def draw_embedding(scene: Scene, by_hand: bool) -> Html | None:
     for name, array in scene.numeric():
         fits = array.ndim == 1 and array.dtype.kind == "f" and np.isfinite(array).all()
         if fits and (by_hand or _EMBEDDING_NAME.search(name)):
-            return _vector(name, array.astype(np.float64))
+            vector = _vector(name, array.astype(np.float64), scene.outputs.get(TOKEN_COUNT.name))
+            return joined([vector, truncation(scene)])
     return None
 
 
-def _vector(name: str, values: Array) -> Html:
+def _vector(name: str, values: Array, token_count: Array | None) -> Html:
     figures = (f"{value:.4g}" for value in (np.linalg.norm(values), values.min(), values.max()))
-    summary = table(("output", "length>", "norm>", "min>", "max>"), [(name, len(values), *figures)])
+    cells = {"output": name, "length>": len(values)}
+    cells |= zip(("norm>", "min>", "max>"), figures, strict=True)
+    if token_count is not None:
+        cells["tokens>"] = token_count.flat[0]
+    summary = table(list(cells), [list(cells.values())])
+    listed = tag("pre", "[" + ", ".join(f"{value:.6g}" for value in values[:_MOST_CELLS]) + "]")
+    numbers = tag("details", tag("summary", "The values"), listed)
     shown = values[:_MOST_CELLS]
     which = "each value" if len(shown) == len(values) else f"each of the first {len(shown)} values"
     legend = note(f"A cell for {which}, row by row: red above zero, blue below.")
-    return joined([picture(_cells(shown), f"The values of {name}"), legend, summary])
+    return joined([picture(_cells(shown), f"The values of {name}"), legend, summary, numbers])
 
 
 def _cells(values: Array) -> Array:

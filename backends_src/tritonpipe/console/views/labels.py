@@ -8,7 +8,7 @@ import numpy as np
 from tritonpipe.console.markup import Html, bar, joined, note, table, tag
 from tritonpipe.console.views.scene import Scene
 from tritonpipe.contract.results import Ranking
-from tritonpipe.contract.tensors import Array
+from tritonpipe.contract.tensors import TRUNCATED_OUTPUT, Array
 
 _MOST_BARS = 10
 _SCORES_NAME = re.compile(r"prob|logit|score|predict|softmax", re.IGNORECASE)
@@ -33,7 +33,10 @@ def draw_labels(scene: Scene, by_hand: bool) -> Html | None:
 
 def truncation(scene: Scene) -> Html:
     cut = any(document.get("truncated") is True for document in scene.documents)
-    return note("The text was too long, and the model read only its start.") if cut else Html()
+    if not (cut or np.any(scene.outputs.get(TRUNCATED_OUTPUT.name, False))):
+        return Html()
+    advice = " Set long_text to window to have it all read." if scene.offers_windows else ""
+    return tag("p", "A text was too long, and the model read only its start.", advice, class_="cut")
 
 
 def _ranking(ranking: Ranking) -> Html:

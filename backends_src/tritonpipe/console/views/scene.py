@@ -12,7 +12,7 @@ import numpy as np
 from tritonpipe.client.transport import Json
 from tritonpipe.contract.results import TextResult
 from tritonpipe.contract.tensors import Array
-from tritonpipe.tasks.task import CLASSIFIER
+from tritonpipe.tasks.task import ANSWERER, CLASSIFIER
 from tritonpipe.tasks.text import text_tasks
 
 MISFIT = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
@@ -33,6 +33,10 @@ class Scene:
     score_threshold: float = 0
     classes: Sequence[str] = ()
     """The names or ids of the boxes to keep; all if empty."""
+    pairs: Sequence[str] = ()
+    """The second text of each item: a question's context, or the documents to rank."""
+    offers_windows: bool = False
+    """Whether the form can ask for a long text to be read in windows."""
 
     @cached_property
     def documents(self) -> list[Json]:
@@ -48,9 +52,10 @@ class Scene:
     def result(self) -> TextResult | None:
         """Of the first item of the batch, if the model is one of our text pipelines."""
         task = text_tasks().get(self.task)
+        kind = ANSWERER if self.outputs.keys() >= ANSWERER.output_names else CLASSIFIER
         for document in self.documents:
             with suppress(*MISFIT):
-                result: TextResult = CLASSIFIER.read(json.dumps(document), task)
+                result: TextResult = kind.read(json.dumps(document), task)
                 return result
         return None
 
