@@ -31,23 +31,25 @@ def connect(
     api_key: str | None,
     or_else: Sequence[PipelineKind] = (),
     parameters: Sequence[str] = (),
+    precision: str | None = None,
 ) -> Iterator[tuple[Client, str]]:
     """A client, and the name of the pipeline to call.
 
     One of a kind in `or_else` is taken if it is asked for, or if there is none of an earlier kind.
     One whose task does not take all of the request `parameters` is never taken.
+    A `precision` replaces the spec's, so it always takes a private server.
     """
     kinds = (kind, *or_else)
     if url and spec:
         raise typer.BadParameter("give --url or --spec, not both")
-    if url or (not spec and _answers(DEFAULT_URL)):
+    if url or (not spec and not precision and _answers(DEFAULT_URL)):
         model = asked_pipeline(model, url)
         with Client(url or DEFAULT_URL, api_key=api_key) as client:
             models = _served(kinds, client, model)
             models = _taking(parameters, models, partial(served_task, client), model)
             yield client, _choose(kinds, model, models)
     else:
-        with _private(kinds, spec, model, parameters) as connection:
+        with _private(kinds, spec, model, parameters, precision) as connection:
             yield connection
 
 
@@ -106,7 +108,11 @@ def _taking(
 
 @contextmanager
 def _private(
-    kinds: Sequence[PipelineKind], path: Path | None, model: str | None, parameters: Sequence[str]
+    kinds: Sequence[PipelineKind],
+    path: Path | None,
+    model: str | None,
+    parameters: Sequence[str],
+    precision: str | None,
 ) -> Iterator[tuple[Client, str]]:
     from tritonpipe.repository.render import blueprints
     from tritonpipe.repository.spec_file import find_spec
@@ -118,6 +124,8 @@ def _private(
     stated = {m.name: m.config.parameters.get("task") for m in models}
     tasks = {name: TASKS.get(it.string_value) for name, it in stated.items() if it}
     model = _choose(kinds, model, _taking(parameters, tensors, tasks.get, model))
+    if precision:
+        spec = spec.with_precision(model, precision)
     # Video frames go to a second ensemble over the same stages, which costs no process.
     needed = [found.name for found in models if found.name in (model, pixels_model(model))]
     say(f"Starting a private server for {model}; `tritonpipe serve` keeps one running.")

@@ -1,5 +1,6 @@
 """Prints the figures that `eval` has measured."""
 
+from collections.abc import Mapping
 from functools import singledispatch
 
 from tritonpipe.cli.terminal import out, printable, say, table
@@ -12,6 +13,30 @@ from tritonpipe.evaluation import (
     similarity,
     squad,
 )
+
+_HEADLINES = {
+    "mask_ap": "mask AP",
+    "ap": "AP",
+    "accuracy": "accuracy",
+    "spearman": "Spearman",
+    "map": "MAP",
+    "f1": "F1",
+}
+"""Each type of scores is summed up by the first of these fields that it has a value for."""
+
+
+def compare(runs: Mapping[str, tuple[object, float]]) -> None:
+    """Each precision's scores and seconds, beside those of the first."""
+    first, first_seconds = next(iter(runs.values()))
+    field = next((name for name in _HEADLINES if getattr(first, name, None) is not None), None)
+    if field is None:
+        return
+    grid = table("precision", f"{_HEADLINES[field]}>", "change>", "seconds>", "speed>")
+    for precision, (scores, seconds) in runs.items():
+        points, base = 100 * getattr(scores, field), 100 * getattr(first, field)
+        speed = f"{first_seconds / seconds:.2f}x"
+        grid.add_row(precision, f"{points:.2f}", f"{points - base:+.2f}", f"{seconds:.1f}", speed)
+    out.print(grid)
 
 
 @singledispatch

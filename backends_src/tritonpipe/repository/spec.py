@@ -1,7 +1,7 @@
 """What `pipelines.yaml` may say. A pipeline takes its stages' settings, and those below."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -275,3 +275,11 @@ class Spec:
     """Each pipeline's `file:line`, for messages."""
     class_places: dict[tuple[str, str], str] = field(default_factory=dict)
     """The same for the `classes` of each `crops` entry, by its pipeline's name and its own."""
+
+    def with_precision(self, name: str, precision: str) -> Self:
+        """With that precision for one pipeline, or for the members of a combined one."""
+        pipeline = self.pipelines[name]
+        names = pipeline.combine if isinstance(pipeline, CombinedPipeline) else [name]
+        update = {"precision": precision}
+        changed = {each: self.pipelines[each].model_copy(update=update) for each in names}
+        return replace(self, pipelines=self.pipelines | changed)

@@ -1,0 +1,53 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import yaml
+from typer import BadParameter
+
+from tritonpipe.cli import eval as eval_command
+from tritonpipe.cli import eval_data
+from tritonpipe.evaluation.similarity import SimilarityScores
+from tritonpipe.repository.spec_file import load_spec
+
+
+def test_each_precision_gets_a_server_and_a_row(tmp_path, monkeypatch, capsys):
+    @contextmanager
+    def connect(*where, precision):
+        yield precision, "it"
+
+    def score(precision, model, tally):
+        tally.seconds, spearman = {"fp32": (3, 0.8), "int8": (2, 0.775)}[precision]
+        return SimilarityScores(total=9, spearman=spearman)
+
+    monkeypatch.setattr(eval_command, "connect", connect)
+    data = eval_data.LabelledData([None], score, "texts")
+    monkeypatch.setattr(eval_data, "text_file", lambda *given: data)
+    (file := tmp_path / "dev.csv").touch()
+    eval_command.command(file=file, precision=["FP32, int8", "fp32"])
+    assert [line.split() for line in capsys.readouterr().out.splitlines()[-3:]] == [
+        ["precision", "Spearman", "change", "seconds", "speed"],
+        ["fp32", "80.00", "+0.00", "3.0", "1.00x"],
+        ["int8", "77.50", "-2.50", "2.0", "1.50x"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"precision": ["fp32,int4"]}, 'unknown precision "int4"'),
+        ({"precision": ["int8"], "url": "localhost"}, "give --spec and not --url"),
+        ({"precision": ["fp32,int8"], "file": Path("-")}, "read once for each precision"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(given, message):
+    with pytest.raises(BadParameter, match=message):
+        eval_command.command(**given)
+
+
+def test_a_precision_reaches_the_members_of_a_combined_pipeline_and_no_other(tmp_path):
+    pipelines = {name: {"task": "text-classification", "model": f"org/{name}"} for name in "abc"}
+    pipelines["both"] = {"combine": ["a", "b"]}
+    (tmp_path / "pipelines.yaml").write_text(yaml.safe_dump({"pipelines": pipelines}))
+    changed = load_spec(tmp_path / "pipelines.yaml").with_precision("both", "int8").pipelines
+    assert [changed[name].precision for name in "abc"] == ["int8", "int8", "auto"]
