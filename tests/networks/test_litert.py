@@ -224,12 +224,18 @@ def test_an_op_that_litert_lacks_is_refused_by_name(tmp_path, op, message):
         (ultralytics(task="pose"), {}, "Ultralytics pose export"),
         (ultralytics(task="classify"), {}, "use task: image-classification"),
         (ultralytics(), {"precision": "bf16"}, "leave precision out"),
+        (ultralytics(), {"precision": "int8"}, "leave precision out"),
         (ultralytics(), {"input_size": 320}, "96x64 pictures only"),
     ],
 )
 def test_what_a_file_cannot_do_is_refused(tmp_path, attached, keys, message):
     with pytest.raises(ModelError, match=message):
         Pipeline(tmp_path, save(tmp_path, yolov8(CENTRED), attached=attached), **keys)
+
+
+def test_a_quantised_file_may_be_asked_for_in_int8(tmp_path):
+    path = save(tmp_path, yolov8(CENTRED), quantisation=INT8, attached=ultralytics())
+    assert_finds_the_box(Pipeline(tmp_path, path, precision="int8"))
 
 
 def test_a_truncated_file_is_refused(tmp_path):

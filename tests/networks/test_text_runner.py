@@ -52,6 +52,7 @@ def requests():
         ("electra", True, "fp32", 1e-4),
         ("distilbert", False, "bf16", 0.1),
         ("electra", False, "bf16", 0.1),
+        *((kind, False, "int8", 0.02) for kind in ("bert", "distilbert", "roberta")),
     ],
 )
 def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(

@@ -94,3 +94,75 @@ class TinyTflite:
                 for name, text in attached.items():
                     archive.writestr(name, text)
         return path
+
+
+class QuantisedSsd(TinyTflite):
+    """For 10x8 pictures, in signed bytes, with random weights and a scale for each channel.
+
+    The weights are small enough that no kernel's sums overflow. Its box scales are half the usual.
+    """
+
+    def __init__(self, background, sigmoid, activation):
+        super().__init__((1, 10, 8, 3), ("int8", 1 / 128, 0))
+        self.graph.operators, self.model.operatorCodes = [], []
+        self._random, steps = np.random.default_rng(0), ("int8", 0.05, 3)
+        maps = self._convolve(self.graph.inputs[0], (8, 3, 3, 3), steps, 2, activation)
+        deep = self._convolve(maps, (1, 3, 3, 8), steps)
+        maps = self.op("ADD", [maps, deep], (1, 5, 4, 8), steps)
+        shape = self.constant(np.int32([1, 20, 4]))
+        offsets = self.op(
+            "RESHAPE", [self._convolve(maps, (4, 1, 1, 8), steps), shape], (1, 20, 4), steps
+        )
+        chances = ("int8", 1 / 256, -128)
+        scores = self._convolve(maps, (4, 1, 1, 8), steps)
+        if sigmoid:
+            scores = self.op("RESHAPE", [scores, shape], (1, 20, 4), steps)
+            scores = self.op("LOGISTIC", [scores], (1, 20, 4), chances)
+        else:
+            scores = self.op("LOGISTIC", [scores], (1, 5, 4, 4), chances)
+            scores = self.op("RESHAPE", [scores, shape], (1, 20, 4), chances)
+        self.head = [self.graph.tensors[index].name for index in (offsets, scores)]
+        inputs = [self.op("DEQUANTIZE", [each], (1, 20, 4)) for each in (offsets, scores)]
+        self.outputs = self.custom_op(
+            "TFLite_Detection_PostProcess",
+            [*inputs, self.constant(self._random.random((20, 4), np.float32))],
+            count=4,
+            num_classes=4 - background,
+            max_detections=5,
+            max_classes_per_detection=1,
+            nms_score_threshold=0.1,
+            nms_iou_threshold=0.5,
+            y_scale=5.0,
+            x_scale=5.0,
+            h_scale=2.5,
+            w_scale=2.5,
+        )
+
+    def _convolve(self, maps, shape, steps, stride=1, activation=0):
+        depthwise = shape[0] == 1
+        channels = shape[3 if depthwise else 0]
+        scales = self._random.uniform(0.005, 0.015, channels).astype(np.float32)
+        weight = self.constant(self._random.integers(-63, 64, shape, np.int8))
+        bias = self.constant(self._random.integers(-500, 500, channels, np.int32))
+        given = self.graph.tensors[maps].quantization.scale[0]
+        for tensor, scale, axis in ((weight, scales, 3 * depthwise), (bias, given * scales, 0)):
+            self.graph.tensors[tensor].quantization = _table(
+                "QuantizationParameters",
+                scale=list(scale),
+                zeroPoint=[0] * channels,
+                quantizedDimension=axis,
+            )
+        kind, table = (
+            ("DEPTHWISE_CONV_2D", "DepthwiseConv2D") if depthwise else ("CONV_2D", "Conv2D")
+        )
+        output = self.op(kind, [maps, weight, bias], (1, 5, 4, channels), steps)
+        operator = self.graph.operators[-1]
+        operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{table}Options")
+        operator.builtinOptions = _table(
+            f"{table}Options",
+            strideH=stride,
+            strideW=stride,
+            depthMultiplier=1,
+            fusedActivationFunction=activation,
+        )
+        return output

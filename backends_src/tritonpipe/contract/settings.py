@@ -37,7 +37,7 @@ Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"
 Activation = Literal["softmax", "sigmoid", "none"]
 Pooling = Literal["pooler", "cls", "mean"]
 TextPooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
-Precision = Literal["auto", "fp32", "fp16", "bf16"]
+Precision = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 EngineName = Literal["auto", "torch"]
 LongText = Annotated[Literal["truncate", "window"], AnyCase]
 Channels = Annotated[Literal["rgb", "bgr"], AnyCase]
@@ -119,7 +119,7 @@ class ModelSettings(Settings):
 
 class Compute(Settings):
     precision: Annotated[Precision, AnyCase] = "auto"
-    """auto is the fastest that the device has natively and that keeps the model's accuracy."""
+    """auto is the fastest native type that keeps the model's accuracy, and is never int8."""
     engine: Annotated[EngineName, AnyCase] = "auto"
     """auto takes the fastest CPU kernels that are installed; torch runs plain torch."""
     max_batch_size: Count | None = None

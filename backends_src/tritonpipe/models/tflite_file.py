@@ -1,21 +1,21 @@
-"""Describes a `.tflite` detector. An SSD from TensorFlow's zoo is read into plain data, for torch.
+"""Describes a `.tflite` detector. An SSD from TensorFlow's zoo is read into plain data.
 
 LiteRT runs any other.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tritonpipe.contract.settings import DetectorModel
-from tritonpipe.contract.tensors import Array
 from tritonpipe.models import exported
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.families import RAW, SSD_TENSORFLOW, TF_SSD
 from tritonpipe.models.signature import find_signature
 from tritonpipe.models.sources import ModelSource
+from tritonpipe.models.tflite_graph import Op, Steps, TfliteGraph, Value
 from tritonpipe.models.tflite_metadata import (
     DETECTION_OP,
     TfliteMetadata,
@@ -41,31 +41,6 @@ _OPTIONS = {
 _DTYPES = {0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 7: "int16", 9: "int8"}
 
 
-@dataclass(frozen=True)
-class Value:
-    shape: tuple[int, ...]
-    constant: Array | None
-    bounds: tuple[float, float] | None
-    """The range of values that the tensor's quantisation can hold."""
-
-
-@dataclass(frozen=True)
-class Op:
-    kind: str
-    inputs: tuple[int, ...]
-    output: int
-    options: Any
-
-
-@dataclass(frozen=True)
-class TfliteGraph:
-    values: tuple[Value, ...]
-    input: int
-    ops: tuple[Op, ...]
-    detection: Op
-    """The final op. Its inputs are box encodings, scores and anchors; its options are a dict."""
-
-
 def describe(source: ModelSource, settings: DetectorModel) -> DetectorCard:
     metadata = read_metadata(source.path)
     if metadata.detection and metadata.ops <= {*_OPTIONS, DETECTION_OP}:
@@ -87,7 +62,7 @@ def _describe_ssd(source: ModelSource, metadata: TfliteMetadata) -> DetectorCard
     graph, family = read_graph(source.path), SSD_TENSORFLOW
     framing = replace(family.framing, size=Size(*graph.values[graph.input].shape[1:3]))
     iou = round(graph.detection.options.get("nms_iou_threshold", family.iou_threshold), 6)
-    scaling = metadata.scaling if graph.values[graph.input].bounds is None else None
+    scaling = metadata.scaling if graph.values[graph.input].steps is None else None
     return DetectorCard(
         source, family, OUTPUTS, framing, scaling or family.scaling, iou, metadata.labels
     )
@@ -100,6 +75,10 @@ def read_graph(path: Path) -> TfliteGraph:
         values = [_value(model, graph.Tensors(i)) for i in range(graph.TensorsLength())]
         [detection] = (op for op in ops if op.kind == DETECTION_OP)
         ops.remove(detection)
+        for op in [op for op in ops if op.kind in ("QUANTIZE", "DEQUANTIZE")]:
+            if (constant := values[op.inputs[0]].constant) is not None:  # Such as FP16 weights.
+                values[op.output] = replace(values[op.output], constant=constant)
+                ops.remove(op)
         return TfliteGraph(tuple(values), graph.Inputs(0), tuple(ops), detection)
 
 
@@ -124,14 +103,14 @@ def _value(model: Any, tensor: Any) -> Value:
     constant = buffer.DataAsNumpy().view(dtype).reshape(shape) if buffer.DataLength() else None
     quantisation = tensor.Quantization()
     if dtype.kind == "f" or not quantisation or not quantisation.ScaleLength():
-        return Value(shape, None if constant is None else constant.astype(np.float32), None)
+        return Value(shape, None if constant is None else constant.astype(np.float32))
 
     scale, zero = quantisation.ScaleAsNumpy(), quantisation.ZeroPointAsNumpy()
+    steps = Steps(dtype, scale, zero)
     if constant is None:
-        ends = (np.array([np.iinfo(dtype).min, np.iinfo(dtype).max]) - zero) * scale
-        return Value(shape, None, (float(ends[0]), float(ends[1])))
+        return Value(shape, None, steps)
     if len(scale) > 1:  # One scale for each channel.
         axis = min(quantisation.QuantizedDimension(), len(shape) - 1)
         along = (-1,) + (1,) * (len(shape) - axis - 1)
         scale, zero = scale.reshape(along), zero.reshape(along)
-    return Value(shape, ((constant.astype(np.int64) - zero) * scale).astype(np.float32), None)
+    return Value(shape, ((constant.astype(np.int64) - zero) * scale).astype(np.float32), steps)

@@ -1,12 +1,13 @@
 """The forward pass of the BERT family, with no work spent on padding.
 
 Nearly all of the time goes to linear layers, which treat each token alone. So the real tokens of
-all texts are packed into one matrix, and are spread back into rows only for attention.
+all texts are packed into one matrix. Attention takes neighbouring texts of one length together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -48,28 +49,15 @@ _PARTS = {
     "mpnet": _MPNET_PARTS,
 }
 
-Positions = Literal["first", "unmasked", "all"]
-"""Those of a text whose states are read: by a classifier, an embedder and a per-token model."""
-
 
 @dataclass(frozen=True)
-class Packing:
-    """Moves between rows of texts [B,L,D] and a matrix of tokens [T,D]."""
+class Group:
+    """Neighbouring texts of one length, in a matrix of tokens."""
 
     texts: int
     length: int
-    kept: Tensor | None = None
-    """Flat positions of the tokens in the matrix; None for all."""
-
-    def pack(self, rows: Tensor) -> Tensor:
-        tokens = rows.flatten(0, 1)
-        return tokens if self.kept is None else tokens.index_select(0, self.kept)
-
-    def unpack(self, tokens: Tensor) -> Tensor:
-        if self.kept is not None:
-            padded = tokens.new_zeros(self.texts * self.length, tokens.shape[1])
-            tokens = padded.index_copy_(0, self.kept, tokens)
-        return tokens.view(self.texts, self.length, -1)
+    visible: Tensor | None
+    """Their attention mask, or its bias; None if every token sees every other."""
 
 
 class EncoderLayer(nn.Module):
@@ -77,29 +65,40 @@ class EncoderLayer(nn.Module):
         super().__init__()
         part = {role: original.get_submodule(name) for role, name in parts.items()}
         self.heads = heads
-        self.query, self.key, self.value = part["query"], part["key"], part["value"]
+        self.query_key_value = _side_by_side(part["query"], part["key"], part["value"])
         self.attention_out, self.attention_norm = part["attention_out"], part["attention_norm"]
         self.feed_forward = nn.Sequential(part["up"], nn.GELU(), part["down"])
         self.output_norm = part["output_norm"]
 
-    def forward(
-        self, tokens: Tensor, packing: Packing, visible: Tensor, first_only: bool
-    ) -> Tensor:
+    def forward(self, tokens: Tensor, groups: Sequence[Group], first_only: bool) -> Tensor:
         """With `first_only`, each text's first token comes out: a classifier reads no other."""
-        key = self._by_head(packing.unpack(self.key(tokens)))
-        value = self._by_head(packing.unpack(self.value(tokens)))
+        sizes = [group.texts * group.length for group in groups]
+        projected = zip(self.query_key_value(tokens).split(sizes), groups, strict=True)
+        attended = torch.cat([self._attend(*each, first_only) for each in projected])
         if first_only:
-            tokens, packing = packing.unpack(tokens)[:, 0].contiguous(), Packing(packing.texts, 1)
-            visible = visible[:, :, :1]
-        query = self._by_head(packing.unpack(self.query(tokens)))
-        attended = scaled_dot_product_attention(query, key, value, visible)
-        projected = self.attention_out(packing.pack(attended.transpose(1, 2).flatten(2)))
-        tokens = self.attention_norm(tokens + projected)
+            parts = zip(tokens.split(sizes), groups, strict=True)
+            tokens = torch.cat([part[:: group.length] for part, group in parts])
+        tokens = self.attention_norm(tokens + self.attention_out(attended))
         result: Tensor = self.output_norm(tokens + self.feed_forward(tokens))
         return result
 
-    def _by_head(self, rows: Tensor) -> Tensor:
-        return rows.view(*rows.shape[:2], self.heads, -1).transpose(1, 2)
+    def _attend(self, projected: Tensor, group: Group, first_only: bool) -> Tensor:
+        by_head = projected.view(group.texts, group.length, 3, self.heads, -1)
+        query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
+        visible = group.visible
+        if first_only:
+            query, visible = query[:, :, :1], None if visible is None else visible[:, :, :1]
+        attended = scaled_dot_product_attention(query, key, value, visible)
+        return attended.transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+def _side_by_side(*layers: Any) -> nn.Linear:
+    """One linear layer that gives the outputs of all of them."""
+    weight = torch.cat([layer.weight for layer in layers])
+    joined = nn.Linear(weight.shape[1], len(weight), device="meta")
+    joined.weight = nn.Parameter(weight)
+    joined.bias = nn.Parameter(torch.cat([layer.bias for layer in layers]))
+    return joined
 
 
 class Bert:
@@ -112,43 +111,71 @@ class Bert:
             and not getattr(config, "is_decoder", False)
         )
 
-    def __init__(self, model: Any, runtime: Runtime, read: Positions) -> None:
-        self._runtime, self._first_only = runtime, read == "first"
-        # Packing gives each batch its own shape, and drops the predictions at masked positions.
-        self._packed = not runtime.engine.static_shapes and read != "all"
+    def __init__(self, model: Any, runtime: Runtime, *, first_only: bool) -> None:
+        """With `first_only`, `states` is [B,D], of each text's first token. Else it is [B,L,D]."""
+        self._runtime, self._first_only = runtime, False
         body, model_type = model.base_model, model.config.model_type
         self._has_types = model_type not in ("distilbert", "mpnet")
         encoder = body.transformer if model_type == "distilbert" else body.encoder
         parts, heads = _PARTS[model_type], model.config.num_attention_heads
         self._embed = body.embeddings.to(runtime.device)
         self._layers = nn.ModuleList(EncoderLayer(layer, parts, heads) for layer in encoder.layer)
+        del encoder.layer  # Or the weights that have been replaced would stay in memory.
         runtime.place(self._layers)
         self._position_bias = None
         if model_type == "mpnet":  # It adds a bias for the tokens' distance to every attention.
-            del encoder.layer  # Or the weights that the engine has replaced would stay in memory.
             self._position_bias = encoder.to(runtime.device).compute_position_bias
+        if runtime.int8:
+            sample = _random_texts(model.config)
+            runtime.engine.quantise(self._layers, lambda: self(*sample))
+        self._first_only = first_only
 
     def __call__(
-        self, ids: Tensor, mask: Tensor, types: Tensor, positions: Tensor | None = None
+        self,
+        ids: Tensor,
+        mask: Tensor,
+        types: Tensor,
+        positions: Tensor | None = None,
+        *,
+        lengths: Sequence[int] | None = None,
     ) -> Outputs:
+        """Given the texts' `lengths`, it skips their padding, and each batch has its own shapes."""
         segments = {"token_type_ids": types} if self._has_types else {}
         rows = self._embed(input_ids=ids, position_ids=positions, **segments)
-        visible = mask.bool()
-        packing = Packing(len(ids), ids.shape[1])
-        if self._packed and not visible.all():
-            needed = visible.clone()
-            needed[:, 0] = True  # The classifier reads this one even if it is masked.
-            packing = Packing(len(ids), ids.shape[1], needed.flatten().nonzero()[:, 0])
-
-        visible = visible[:, None, None]
+        visible = mask.bool()[:, None, None]
         if self._position_bias:
             visible = self._position_bias(rows[:1]).where(visible, -torch.inf)
-        tokens = packing.pack(rows)
+        if lengths is None:
+            real, tokens = None, rows.flatten(0, 1)
+            groups = [Group(len(ids), ids.shape[1], visible)]
+        else:
+            real = torch.arange(ids.shape[1]) < torch.tensor(lengths)[:, None]
+            tokens, groups = rows[real], list(_groups(lengths, visible))
+
         with self._runtime.autocast():
             for layer in self._layers:
-                first_only = layer is self._layers[-1] and self._first_only
-                tokens = layer(tokens, packing, visible, first_only)
-        return {"states": (tokens if self._first_only else packing.unpack(tokens)).float()}
+                tokens = layer(tokens, groups, self._first_only and layer is self._layers[-1])
+        if self._first_only:
+            return {"states": tokens.float()}
+        if real is None:
+            return {"states": tokens.float().view_as(rows)}
+        return {"states": torch.zeros_like(rows).index_put_((real,), tokens.float())}
+
+
+def _random_texts(config: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Ids, mask and types that show a model's outlying channels, in whatever language it reads."""
+    shape = (16, min(16, config.max_position_embeddings - 2))  # RoBERTa's positions start at 2.
+    ids = torch.randint(config.vocab_size, shape, generator=torch.Generator().manual_seed(0))
+    return ids, torch.ones_like(ids), torch.zeros_like(ids)
+
+
+def _groups(lengths: Sequence[int], visible: Tensor) -> Iterator[Group]:
+    start = 0
+    for length, members in groupby(lengths):
+        texts = len(list(members))
+        own = visible[start : start + texts, :, :length, :length]
+        yield Group(texts, length, None if own.dtype == torch.bool and own.all() else own)
+        start += texts
 
 
 def bert_head(model: Any, layers: Sequence[str]) -> nn.Module:

@@ -34,10 +34,16 @@ class Network:
 def convert_network(forward: Forward, size: Size, weights: Path, runtime: Runtime) -> Network:
     """Hand a `convertible` network to the runtime's engine, or to plain torch if that fails."""
     try:
-        converted, single_threaded = runtime.engine.convert(forward, size, weights, runtime)
+        passes = runtime.engine.convert(forward, size, weights, runtime)
     except Exception as error:  # Exporters and engines have many kinds of their own.
         log.warning("running in torch, since %s can't: %s", runtime.engine.name, gist(error))
         return Network(forward, replace(runtime, engine=PLAIN_TORCH))
+    return with_passes(passes, runtime)
+
+
+def with_passes(passes: tuple[Forward, Forward | None], runtime: Runtime) -> Network:
+    """The network of an engine's pass, and of its single-threaded one if it has that."""
+    forward, single_threaded = passes
     if single_threaded:
         set_torch_threads(1)  # What is left to torch is too small to share out.
-    return Network(converted, runtime, single_threaded=single_threaded)
+    return Network(forward, runtime, single_threaded=single_threaded)

@@ -18,6 +18,7 @@ from tritonpipe.errors import ConfigError, ModelError, TritonpipeError, gist
 from tritonpipe.machine import driver_status, has_gpu
 from tritonpipe.models.revisions import weights_revision
 from tritonpipe.models.sources import Kind, ModelSource
+from tritonpipe.networks.cpu_features import has_fast_int8, has_native_bf16
 from tritonpipe.networks.engines import ENGINES, PLAIN_TORCH
 from tritonpipe.networks.engines.interface import Engine
 from tritonpipe.networks.exported_models import ExportedModel
@@ -38,6 +39,8 @@ class Traits:
     """Whether the pass only calls its layers, so that an engine may replace them."""
     convertible: bool = False
     """Whether the pass has one input size and can be traced, so that an engine may take it over."""
+    quantisable: bool = False
+    """Whether the pass is known to bear int8 linear layers, and has sample inputs for them."""
     file_format: Kind | None = None
     """The kind of exported file, if the network is one for an engine to open."""
 
@@ -52,6 +55,8 @@ class Runtime:
     threads: int = field(default_factory=torch.get_num_threads)
     tf32: bool = False
     """Whether a GPU may round the factors of FP32 products to TF32, for its tensor cores."""
+    int8: bool = False
+    """Whether the engine multiplies in int8. All else is then in FP32."""
 
     @property
     def cuda(self) -> bool:
@@ -97,7 +102,7 @@ class Runtime:
     @property
     def precision(self) -> str:
         name = next(name for name, dtype in _DTYPES.items() if dtype == self.dtype)
-        return "tf32" if self.tf32 else name
+        return "int8" if self.int8 else "tf32" if self.tf32 else name
 
     def labels(self, settings: ModelSettings, root: Path) -> NetworkLabels:
         """What the log and the metrics say of the model of `settings`, when it runs like this."""
@@ -133,6 +138,8 @@ def claim_device(request: DeviceRequest, threads: int, kind: Kind | None = None)
 def choose_runtime(device: torch.device, settings: Compute, traits: Traits) -> Runtime:
     """With no safe lower precision, `auto` on a GPU takes TF32, which has the range of FP32."""
     precision = settings.precision
+    if precision == "int8":
+        return _int8_runtime(device, settings, traits)
     if precision == "auto":
         native = "fp16" if device.type == "cuda" else "bf16" if has_native_bf16() else "fp32"
         precision = next((lower for lower in traits.safe_precisions if lower == native), "fp32")
@@ -147,9 +154,24 @@ def choose_runtime(device: torch.device, settings: Compute, traits: Traits) -> R
     return replace(runtime, engine=next(each for each in able if each.accepts(traits, runtime)))
 
 
-def has_native_bf16() -> bool:
-    features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+def _int8_runtime(device: torch.device, settings: Compute, traits: Traits) -> Runtime:
+    if device.type != "cpu":
+        raise ConfigError("precision int8 is for a CPU; set `device: cpu`, or leave precision out")
+    if settings.engine == "torch":
+        raise ConfigError("plain torch has no int8; leave out `engine` or `precision`")
+    runtime = Runtime(device, int8=True)
+    engine = next((each for each in ENGINES if each.accepts_int8(traits, runtime)), None)
+    if engine is None:
+        raise ModelError(
+            "it can't run in int8, which is for text models of the BERT family on x86, and for "
+            "ONNX and .tflite files that are quantised already; leave precision out"
+        )
+    if not has_fast_int8():
+        log.warning(
+            "warning: this CPU has no fast int8 (VNNI, AMX or dot product), so int8 may gain "
+            "little; `tritonpipe eval --precision fp32,int8` measures it"
+        )
+    return replace(runtime, engine=engine)
 
 
 def _allow_tf32(allowed: bool) -> None:

@@ -46,7 +46,7 @@ class TextRunner:
         self._body = network.body
         self.graph_count = 0
         task = text_task(settings.task)
-        packs = network.is_bert and not task.per_token
+        self._packs = packs = network.is_bert and not self.runtime.engine.static_shapes
         budget = _CUDA if self.runtime.cuda else _PACKED_CPU if packs else _PADDED_CPU
         # A model with no padding token can't tell where a text ends, and takes one at a time.
         texts = 1 if network.pad_id is None else settings.max_batch_size or budget.texts
@@ -59,7 +59,7 @@ class TextRunner:
         if engine.static_shapes and network.pads and capturable:
             with torch.inference_mode():
                 self._body, self.graph_count = engine.capture(network.body, self._examples())
-        splits = packs and not engine.static_shapes and self.runtime.threads > 1
+        splits = packs and not task.per_token and self.runtime.threads > 1
         # A pool each, so that other requests never queue behind a heavy one.
         self._pool = ThreadPool() if splits else None
         self._heavy_pool = ThreadPool() if splits else None
@@ -160,8 +160,11 @@ class TextRunner:
                 if values is not None:
                     planes[plane, index, : len(values)] = values
         *inputs, kept = torch.from_numpy(planes).to(self.runtime.device)
+        packing = {"lengths": [len(row.ids) for row in rows]} if self._packs else {}
         with self._turn:
-            states = self._body(*inputs[: 3 if rows[0].positions is None else 4])["states"]
+            states = self._body(*inputs[: 3 if rows[0].positions is None else 4], **packing)[
+                "states"
+            ]
         return self._network.pool(states, inputs[1], kept) if self._network.pool else states
 
 

@@ -66,6 +66,6 @@ def _gains_by_a_twin(pipeline: NetworkPipeline) -> bool:
     """Whether it is a mobile SSD, whose batches are short beside the pause between two."""
     name = pipeline.model.lower()
     mobile = name.endswith(".tflite") or name.startswith(f"{TORCHVISION}ssdlite")
-    in_onnx = pipeline.engine == "auto" and pipeline.precision in ("auto", "fp32")
+    in_onnx = pipeline.engine == "auto" and pipeline.precision in ("auto", "fp32", "int8")
     mobile = mobile and isinstance(pipeline, DetectionPipeline)
     return mobile and in_onnx and "instances" not in pipeline.model_fields_set

@@ -4,9 +4,17 @@ from tritonpipe.networks.engines.cuda_graphs import CudaGraphs
 from tritonpipe.networks.engines.interface import Engine
 from tritonpipe.networks.engines.litert import LiteRt
 from tritonpipe.networks.engines.onednn import OneDnn
+from tritonpipe.networks.engines.onednn_int8 import OneDnnInt8
 from tritonpipe.networks.engines.onnx_runtime import OnnxRuntime
 from tritonpipe.networks.engines.plain_torch import PlainTorch
 
 PLAIN_TORCH = PlainTorch()
-ENGINES: tuple[Engine, ...] = (OnnxRuntime(), LiteRt(), OneDnn(), CudaGraphs(), PLAIN_TORCH)
+ENGINES: tuple[Engine, ...] = (
+    OnnxRuntime(),
+    LiteRt(),
+    OneDnn(),
+    OneDnnInt8(),
+    CudaGraphs(),
+    PLAIN_TORCH,
+)
 """In order of preference: a network runs in the first engine that accepts it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -33,6 +33,10 @@ class Engine(ABC):
     def accepts(self, traits: Traits, runtime: Runtime) -> bool:
         """Whether this engine is installed, and suits the network, device and precision."""
 
+    def accepts_int8(self, traits: Traits, runtime: Runtime) -> bool:
+        """Asked in place of `accepts` for `precision: int8`, which is only for a CPU."""
+        return False
+
     def gpu_problem(self, gpu: int) -> str | None:
         """Why this engine can't run its `formats` on a GPU that torch can use."""
         return None
@@ -43,6 +47,10 @@ class Engine(ABC):
 
     def fuse(self, module: nn.Module, runtime: Runtime) -> None:  # noqa: B027
         """Replace layers of a `fusable` network with faster ones, in place."""
+
+    def quantise(self, module: nn.Module, trial: Callable[[], object]) -> None:
+        """Put a `quantisable` network in int8, in place. `trial` runs it once on sample inputs."""
+        raise NotImplementedError
 
     def convert(
         self, forward: Forward, size: Size, weights: Path, runtime: Runtime

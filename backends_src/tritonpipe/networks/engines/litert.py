@@ -35,16 +35,19 @@ class LiteRt(Engine):
         # If it is not installed, `open` says how to install it.
         return traits.file_format is not None
 
+    def accepts_int8(self, traits: Traits, runtime: Runtime) -> bool:
+        return traits.file_format in self.formats
+
     def gpu_problem(self, gpu: int) -> str | None:
         return "LiteRT runs a .tflite file on the CPU only; for a GPU, export the model to ONNX"
 
     def open(self, source: ModelSource, runtime: Runtime) -> ExportedModel:
-        if runtime.dtype != torch.float32:
+        metadata = read_metadata(source.path)
+        session = _Session(source.path, metadata, runtime.threads)
+        if runtime.dtype != torch.float32 or (runtime.int8 and not session.is_quantised()):
             raise ModelError(
                 "a .tflite file runs in the precision of its export; leave precision out"
             )
-        metadata = read_metadata(source.path)
-        session = _Session(source.path, metadata, runtime.threads)
         run: Forward = session
         if runtime.threads == 1 and cores() > 1:
             run = Borrowing(session, _Session(source.path, metadata, cores()), source.path.parent)
@@ -93,6 +96,10 @@ class _Session:
             names.get(output["index"], output["name"]) or f"output{number}": output
             for number, output in enumerate(self._interpreter.get_output_details())
         }
+
+    def is_quantised(self) -> bool:
+        tensors = self._interpreter.get_tensor_details()
+        return any(len(tensor["quantization_parameters"]["scales"]) for tensor in tensors)
 
     def _signature_names(self) -> Mapping[int, str]:
         """The names that the model's author gave the outputs, by tensor index."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import tempfile
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -39,6 +41,9 @@ class OnnxRuntime(Engine):
         suits = traits.convertible and not runtime.cuda and runtime.dtype == torch.float32
         return suits and has_onnx_runtime()
 
+    def accepts_int8(self, traits: Traits, runtime: Runtime) -> bool:
+        return traits.file_format in self.formats
+
     def gpu_problem(self, gpu: int) -> str | None:
         """Without this check, ONNX Runtime would quietly use the CPU."""
         with needs_extra("onnx"):
@@ -58,11 +63,11 @@ class OnnxRuntime(Engine):
         return None
 
     def open(self, source: ModelSource, runtime: Runtime) -> ExportedModel:
-        if runtime.dtype != torch.float32:
+        if runtime.dtype != torch.float32 or (runtime.int8 and not _is_quantised(source.path)):
             raise ModelError(
                 "an ONNX file runs in the precision of its export; leave precision out"
             )
-        return _open_session(source.path, runtime)
+        return open_session(source.path, runtime)
 
     @torch.no_grad()
     def convert(
@@ -80,15 +85,30 @@ class OnnxRuntime(Engine):
         except ModelError:  # It is missing, damaged or stale.
             _export(forward, noise[:1], list(expected), path)
             single = checked(1)
-        if runtime.threads > 1:
-            return checked(runtime.threads), single
-        one_core = partial(_one_by_one, single)
-        all_cores = checked(cores()) if cores() > 1 else one_core
         # The folder is locked, since at a first start each instance replaces the file.
-        return Borrowing(one_core, all_cores, path.parent), None
+        return passes(single, checked, runtime.threads, path.parent)
 
 
-def _open_session(path: Path, runtime: Runtime) -> ExportedModel:
+def passes(
+    single: Forward, with_threads: Callable[[int], Forward], threads: int, lock_folder: Path
+) -> tuple[Forward, Forward | None]:
+    """What `convert` returns, for an instance with so many threads."""
+    if threads > 1:
+        return with_threads(threads), single
+    one_core = partial(_one_by_one, single)
+    all_cores = with_threads(cores()) if cores() > 1 else one_core
+    return Borrowing(one_core, all_cores, lock_folder), None
+
+
+def _is_quantised(path: Path) -> bool:
+    with needs_extra("onnx"):
+        import onnx
+
+    nodes = onnx.load(path, load_external_data=False).graph.node
+    return any(re.search("Integer|QLinear|Dequantize", node.op_type) for node in nodes)
+
+
+def open_session(model: Path | bytes, runtime: Runtime) -> ExportedModel:
     with needs_extra("onnx"):
         import onnxruntime
 
@@ -101,7 +121,7 @@ def _open_session(path: Path, runtime: Runtime) -> ExportedModel:
         cuda = {"device_id": runtime.device.index, "use_tf32": int(runtime.tf32)}
         providers.insert(0, ("CUDAExecutionProvider", cuda))
     # With its fallback, a CUDA error would move the session to the CPU for good.
-    session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=0)
+    session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
 
     picture, *masks = session.get_inputs()
     if others := [mask.name for mask in masks if mask.name != "pixel_mask"]:

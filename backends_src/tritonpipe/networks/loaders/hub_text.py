@@ -64,8 +64,8 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
         # Nobody has shown that BF16 keeps a per-token or a regression model's accuracy.
         needs_precision = per_token or card.activation == "none"
         safe: tuple[Precision, ...] = ("fp16",) if needs_precision else ("fp16", "bf16")
-        runtime = choose_runtime(device, settings, Traits(safe, fusable=True))
-        body = Bert(model, runtime, "all" if per_token else "first")
+        runtime = choose_runtime(device, settings, Traits(safe, fusable=True, quantisable=True))
+        body = Bert(model, runtime, first_only=not per_token)
         head = bert_head(model, task.heads[config.model_type]).to(device)
     else:
         runtime = choose_runtime(device, settings, Traits())
@@ -89,11 +89,11 @@ def _load_embedder(
     limits, is_bert = _limits(model, card), Bert.can_run(model.config)
     pad_id = getattr(model.config, "pad_token_id", None) or 0  # The mask tells where a text ends.
     pads = is_bert or _ignores_padding(model, pad_id, limits.tokens)
-    traits = Traits(("fp16", "bf16"), fusable=True) if is_bert else Traits()
+    traits = Traits(("fp16", "bf16"), fusable=True, quantisable=True) if is_bert else Traits()
     runtime = choose_runtime(device, settings, traits)
     body: Forward
     if is_bert:
-        body = Bert(model, runtime, "unmasked")
+        body = Bert(model, runtime, first_only=False)
     else:
         body = _transformers_forward(model, runtime, takes_types=limits.types > 0)
     pool = partial(pool_tokens, card.pooling)
