@@ -67,9 +67,12 @@ class TextPipeline:
         self.stages = [load_stage(f"it_{name}", spec) for name in names]
 
     def __call__(self, *items, **parameters):
+        return [json.loads(text) for [text] in self.tensors(*items, **parameters)["RESULT"]]
+
+    def tensors(self, *items, **parameters):
         columns = zip(*items, strict=True) if isinstance(items[0], tuple) else [items]
         tensors = dict(zip(("TEXT", "TEXT_PAIR"), columns, strict=False))
         for stage in self.stages:
             names = {tensor.name for tensor in stage._context.inputs} & tensors.keys()
             tensors |= stage(parameters, **{name: tensors[name] for name in names})
-        return [json.loads(text) for [text] in tensors["RESULT"]]
+        return tensors

@@ -6,8 +6,6 @@ import torch
 from safetensors.torch import save_file
 
 from tests.support.tiny_texts import save_text_model
-from tritonpipe.tasks import TASKS
-from tritonpipe.testing import load_stage
 
 WIDTH = 8
 PROMPTS = {"query": "good ", "document": "bad "}
@@ -47,20 +45,3 @@ def save_embedding_model(folder, *, max_tokens=16, dense=None, normalize=True, *
 
 def save_cross_encoder(folder, *, max_tokens=32):
     return save_text_model(folder, num_labels=1, max_position_embeddings=max_tokens)
-
-
-class Stages:
-    """A text pipeline's three stages, chained in the test's own process."""
-
-    def __init__(self, folder, task, **keys):
-        spec = folder.parent / "pipelines.yaml"
-        pipeline = {"task": task, "model": folder.name, "precision": "fp32", **keys}
-        write_json(spec, {"pipelines": {"it": pipeline}})
-        names = ("tokenizer", TASKS[task].network, TASKS[task].answers)
-        self._stages = [load_stage(f"it_{name}", spec) for name in names]
-
-    def __call__(self, parameters, **tensors):
-        for stage in self._stages:
-            names = {tensor.name for tensor in stage._context.inputs} & tensors.keys()
-            tensors |= stage(parameters, **{name: tensors[name] for name in names})
-        return tensors

@@ -4,8 +4,9 @@ import pytest
 import torch
 from sentence_transformers import CrossEncoder
 
+from tests.support.in_process import TextPipeline
 from tests.support.tiny_texts import save_text_model
-from tests.support.tiny_vectors import Stages, edit_json, save_cross_encoder, save_embedding_model
+from tests.support.tiny_vectors import edit_json, save_cross_encoder, save_embedding_model
 from tritonpipe.errors import ModelError
 
 DOCUMENTS = ["good film", "", "bad " * 60, "film"]
@@ -20,8 +21,9 @@ def test_the_length_and_the_prompt_that_the_library_saved_are_followed(tmp_path)
         device="cpu",
     )
     model.save(str(tmp_path / "model"), create_model_card=False)
-    reply = Stages(tmp_path / "model", "rerank")({}, TEXT=["good"] * 4, TEXT_PAIR=DOCUMENTS)
-    expected = model.predict([("good", d) for d in DOCUMENTS], activation_fn=torch.nn.Sigmoid())
+    pairs = [("good", document) for document in DOCUMENTS]
+    reply = TextPipeline(tmp_path, "rerank", "model").tensors(*pairs)
+    expected = model.predict(pairs, activation_fn=torch.nn.Sigmoid())
     assert reply["SCORE"][:, 0] == pytest.approx(expected, abs=1e-5)
     assert reply["TRUNCATED"][:, 0].tolist() == [False, False, True, False]
 
@@ -35,4 +37,4 @@ def test_a_model_that_is_no_one_score_cross_encoder_is_refused_by_name(tmp_path)
         save_embedding_model(tmp_path / "embedder"): "saved as a SentenceTransformer",
     }.items():
         with pytest.raises(ModelError, match=message):
-            Stages(folder, "rerank")
+            TextPipeline(tmp_path, "rerank", folder)

@@ -66,6 +66,7 @@ def test_a_result_is_typed_by_its_task_whatever_other_keys_it_has():
     assert types == {
         "text-classification": tritonpipe.Classification,
         "token-classification": tritonpipe.Entities,
+        "zero-shot-classification": tritonpipe.Classification,
         "fill-mask": tritonpipe.Fillers,
     }
 

@@ -12,15 +12,10 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from tests.support.fake_cuda import CUDA, fake_cuda
+from tests.support.in_process import TextPipeline
 from tests.support.recorder import graphs_on_the_cpu
 from tests.support.tiny_texts import WORDS
-from tests.support.tiny_vectors import (
-    WIDTH,
-    Stages,
-    edit_json,
-    save_embedding_model,
-    write_json,
-)
+from tests.support.tiny_vectors import WIDTH, edit_json, save_embedding_model, write_json
 from tritonpipe.errors import InvalidInput, ModelError
 from tritonpipe.models.sentence_transformers import describe_embedder
 from tritonpipe.networks.loaders import hub_text
@@ -32,8 +27,8 @@ MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoke
 
 
 def embed(folder, keys=(), texts=TEXTS, **parameters):
-    reply = Stages(folder, "text-embedding", **dict(keys))(parameters, TEXT=texts)
-    return reply["EMBEDDING"]
+    pipeline = TextPipeline(folder.parent, "text-embedding", folder.name, **dict(keys))
+    return pipeline.tensors(*texts, **parameters)["EMBEDDING"]
 
 
 def encode(folder, texts=TEXTS, **options):
@@ -234,4 +229,10 @@ def test_a_module_that_is_not_implemented_is_refused_by_name(model, change, mess
     listed[2] |= change
     write_json(model / "modules.json", listed)
     with pytest.raises(ModelError, match=message):
+        embed(model)
+
+
+def test_an_adapter_is_refused_rather_than_left_out(model):
+    write_json(model / "adapter_config.json", {"peft_type": "LORA"})
+    with pytest.raises(ModelError, match="PEFT adapter is not implemented"):
         embed(model)

@@ -6,8 +6,8 @@ import pytest
 import torch
 import transformers
 
+from tests.support.in_process import TextPipeline
 from tests.support.tiny_texts import WORDS, save_inference_model, save_text_model
-from tests.support.tiny_vectors import Stages
 from tritonpipe import InvalidInput
 from tritonpipe.errors import ModelError
 
@@ -50,19 +50,18 @@ def folder(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def stages(tmp_path_factory):
+def classify(tmp_path_factory):
     folder = save_inference_model(tmp_path_factory.mktemp("zero-shot") / "model")
-    return Stages(folder, TASK, max_hypotheses=8)
+    return TextPipeline(folder.parent, TASK, folder, max_hypotheses=8)
 
 
-def scores(reply):
-    results = (json.loads(cell) for cell in reply["RESULT"][:, 0])
+def scores(results):
     return [{each["label"]: each["score"] for each in result["labels"]} for result in results]
 
 
 def test_scores_are_those_of_transformers(folder):
     reference = transformers.pipeline(TASK, str(folder), device="cpu")
-    stages = Stages(folder, TASK, precision="fp32")
+    classify = TextPipeline(folder.parent, TASK, folder)
     texts = ["good film", "bad [SEP] good", "bad good " * 40]
     for options in (
         {"candidate_labels": "good, bad film,,film"},
@@ -72,7 +71,7 @@ def test_scores_are_those_of_transformers(folder):
         {"candidate_labels": LABELS, "hypothesis_template": "film " * 20 + "{0}"},
     ):
         spelt = {k: json.dumps(v) if isinstance(v, list) else v for k, v in options.items()}
-        for text, found in zip(texts, scores(stages(spelt, TEXT=texts)), strict=True):
+        for text, found in zip(texts, scores(classify(*texts, **spelt)), strict=True):
             expected = reference(text, **options)
             by_label = dict(zip(expected["labels"], expected["scores"], strict=True))
             assert found == pytest.approx(by_label, abs=1e-4)
@@ -83,18 +82,16 @@ def test_keys_are_the_defaults_of_the_parameters(tmp_path):
     folder = save_inference_model(tmp_path / "model")
     keys = {"candidate_labels": LABELS, "hypothesis_template": "film {}", "multi_label": True}
     reference = transformers.pipeline(TASK, str(folder), device="cpu")
-    stages = Stages(folder, TASK, precision="fp32", **keys)
+    classify = TextPipeline(folder.parent, TASK, folder, **keys)
     for given in ({}, {"multi_label": False}, {"candidate_labels": "bad,film"}):
         expected = reference("good", **keys | given)
-        [found] = scores(stages(given | {"top_labels": 2}, TEXT=["good"]))
+        [found] = scores(classify("good", top_labels=2, **given))
         assert list(found) == expected["labels"][:2]
         assert list(found.values()) == pytest.approx(expected["scores"][:2], abs=1e-4)
 
 
-def test_a_label_that_comes_twice_counts_once(stages):
-    once, twice = (
-        stages({"candidate_labels": it}, TEXT=["film"]) for it in ("a,good", "a,good, a")
-    )
+def test_a_label_that_comes_twice_counts_once(classify):
+    once, twice = (classify("film", candidate_labels=it) for it in ("a,good", "a,good, a"))
     assert scores(twice) == scores(once)
 
 
@@ -113,15 +110,15 @@ def test_a_label_that_comes_twice_counts_once(stages):
         ({"candidate_labels": "a", "long_text": "window"}, "does not take window"),
     ],
 )
-def test_bad_parameters_are_refused_by_name(stages, parameters, message):
+def test_bad_parameters_are_refused_by_name(classify, parameters, message):
     with pytest.raises(InvalidInput, match=message):
-        stages(parameters, TEXT=["good", "bad"])
+        classify("good", "bad", **parameters)
 
 
 def test_a_model_with_no_label_for_entailment_is_refused_until_one_is_named(tmp_path):
     folder = save_text_model(tmp_path / "model", logits=[0.0, 5.0, 1.0])
     with pytest.raises(ModelError, match=r"LABEL_2.*`entailment_label`"):
-        Stages(folder, TASK)
-    stages = Stages(folder, TASK, entailment_label="LABEL_2")
-    [found] = scores(stages({"candidate_labels": "good"}, TEXT=["film"]))
+        TextPipeline(folder.parent, TASK, folder)
+    classify = TextPipeline(folder.parent, TASK, folder, entailment_label="LABEL_2")
+    [found] = scores(classify("film", candidate_labels="good"))
     assert found["good"] == pytest.approx(torch.sigmoid(torch.tensor(1.0)).item())

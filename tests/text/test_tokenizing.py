@@ -18,14 +18,14 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("model", [SST2, "FacebookAI/roberta-base"])
+@pytest.mark.parametrize("model", [SST2, "dslim/bert-base-NER", "FacebookAI/roberta-base"])
 def test_tokens_are_those_of_transformers(model, tmp_path):
     card = describe_text_model(ModelSettings(model=model), tmp_path)
     ours = TextTokenizer(card.folder, card.tokenizer_options, card.max_tokens)
     theirs = AutoTokenizer.from_pretrained(model)
     for text, pair in CASES:
-        expected = theirs(text, pair or None, truncation=True, return_token_type_ids=True)
+        expected = theirs(text, pair or None, truncation=True)
         tokens = ours.encode(TextInput(text, pair or None))
         assert tokens.ids == expected["input_ids"]
-        assert tokens.type_ids == expected["token_type_ids"]
+        assert tokens.type_ids == expected.get("token_type_ids", [0] * len(tokens.ids))
         assert tokens.truncated == (len(text) > 1000)

@@ -186,6 +186,8 @@ class _SavedModel:
             for module in self.modules:
                 if module.name not in _MODULES:
                     raise ModelError(f"its module {module.type} is not implemented")
+            if (self._plain.folder / "adapter_config.json").exists():
+                raise ModelError("its PEFT adapter is not implemented; merge it into the weights")
 
     def card(self, output: str, weights: bool) -> PromptedCard:
         """`output` is the one that the task reads from the network."""

@@ -10,7 +10,7 @@ from tokenizers import Encoding, Tokenizer, models
 
 from tritonpipe.text.excerpts import Excerpt, ExcerptReader
 from tritonpipe.text.sequences import TextInput
-from tritonpipe.text.tokenizer_files import load_tokenizer
+from tritonpipe.text.tokenizer_files import gives_token_types, load_tokenizer
 from tritonpipe.text.windows import most_tokens, plan_windows
 
 
@@ -43,6 +43,7 @@ class TextTokenizer:
         self._template: Any = Tokenizer(models.BPE())
         self._template.post_processor = self._tokenizer.post_processor
         self._tokenizer.post_processor = None
+        self._gives_types = gives_token_types(options)
         self._side = options.get("truncation_side", "right")
         self._reader = ExcerptReader(self._tokenizer, from_the_end=self._side == "left")
         self.max_tokens = max_tokens
@@ -68,7 +69,7 @@ class TextTokenizer:
         whole = self._template.post_process(*(part.encoding for part in parts))
         return Tokens(
             whole.ids,
-            whole.type_ids,
+            self._types(whole),
             whole.special_tokens_mask,
             _offsets_in_texts(whole, parts),
             whole.sequence_ids,
@@ -101,7 +102,7 @@ class TextTokenizer:
 
         whole = self._template.post_process(*(each.encoding for each in parts))
         offsets, sequence_ids = _offsets_in_texts(whole, parts), whole.sequence_ids
-        columns = (whole.ids, whole.type_ids, whole.special_tokens_mask, offsets, sequence_ids)
+        columns = (whole.ids, self._types(whole), whole.special_tokens_mask, offsets, sequence_ids)
         first = sequence_ids.index(windowed)
         start, end = first + repeated, first + len(part.encoding)
 
@@ -112,6 +113,10 @@ class TextTokenizer:
             return Tokens(ids, types, special, places, sources, truncated, len(whole), given.prompt)
 
         return list(map(tokens, plan_windows(part.encoding.word_ids[repeated:], room - repeated)))
+
+    def _types(self, encoding: Encoding) -> list[int]:
+        types: list[int] = encoding.type_ids
+        return types if self._gives_types else [0] * len(types)
 
     def _room(self, given: TextInput, length: int) -> int:
         """The tokens in a sequence of this length, beside the special ones."""
