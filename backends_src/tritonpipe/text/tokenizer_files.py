@@ -32,7 +32,7 @@ def gives_token_types(options: Mapping[str, Any]) -> bool:
     """Whether the model is told which text of a pair each token is from."""
     if names := options.get("model_input_names"):
         return "token_type_ids" in names
-    return _kind(options) not in _WITHOUT_TYPES
+    return _kind(options.get("tokenizer_class") or "") not in _WITHOUT_TYPES
 
 
 def _read(folder: Path, options: Mapping[str, Any]) -> Any:
@@ -75,15 +75,15 @@ def _agrees(tokenizer: Any, options: Mapping[str, Any]) -> bool:
     )
 
 
-def _kind(options: Mapping[str, Any]) -> str:
-    """Such as "bert", for a BertTokenizerFast."""
-    name: str = options.get("tokenizer_class") or options.get("model_type", "")
+def _kind(name: str) -> str:
+    """Such as "bert", for BertTokenizerFast."""
     return name.lower().removesuffix("fast").removesuffix("tokenizer")
 
 
 def _is_plain_wordpiece(folder: Path, options: Mapping[str, Any]) -> bool:
+    name = options.get("tokenizer_class") or options.get("model_type", "")
     return (
-        _kind(options) in ("bert", "distilbert")
+        _kind(name) in ("bert", "distilbert")
         and (folder / "vocab.txt").exists()
         and not _has_added_tokens(folder, options)
     )
