@@ -56,6 +56,15 @@ def test_pycocotools_loads_results_with_the_annotations_ids(run, written):
     assert written("found.csv")[1][-3:] == ["7", "9", ""]
 
 
+def test_a_detector_with_no_labels_is_not_matched_to_annotations(run):
+    picture("a.jpg", CAT | {"label": "15"})
+    annotations({"a.jpg": 1}, cat=15)
+    Path("found.json").write_text("earlier")
+    done = run("detect", "a.jpg", "--annotations=truth.json", "--out=found.json")
+    assert (done.status, "set `labels`" in done.stderr) == (1, True)
+    assert Path("found.json").read_text() == "earlier"
+
+
 @pytest.mark.parametrize(("names", "ids"), [(["0139", "0042"], [139, 42]), (["7", "b"], [1, 2])])
 def test_ids_without_annotations(run, names, ids):
     for name in names:

@@ -104,6 +104,7 @@ def test_answers_go_to_a_table(run, written, header, arguments):
         (["rerank", "", "a"], "the query is empty"),
         (["rerank", "q", "--file=in.csv", "--query-column=question"], "not both"),
         (["classify", "--file=in.csv"], "question,id"),
+        (["classify", "--file=in.XLSX"], 'in.XLSX: workbooks are not read; save the sheet as "CSV'),
         (["embed", "a", "--model=sentiment"], "tritonpipe classify"),
     ],
 )

@@ -15,6 +15,8 @@ def table(tmp_path, content, columns=None):
     [
         'text,label\n"a, ""b""",1\nc,0\n',
         '\ufeffMy reviews\r\n\r\nLabel ; Sentence\r\n1;"a, ""b"""\r\n;\r\n0;c',
+        'Reviews, March\ntext,label\n"a, ""b""",1\nc,0\n',
+        'Input,,Truth\nid,text,label\n1,"a, ""b""",1\n2,c,0\n',
         'sentence\tlabel\na, "b"\t1\nc\t0\n',
         'sentence\tlabel\n"a, ""b"""\t1\nc\t0\n'.encode("utf-16"),
         '{"Text": "a, \\"b\\"", "label": 1}\n\n{"text": "c", "label": 0}',
@@ -36,6 +38,9 @@ def test_other_column_names_can_be_given(tmp_path):
     ("content", "message"),
     [
         ("a,1\nb,0", "no header line.*--text-column"),
+        ("id,kind\n1,review\n2,bug", "no header line"),
+        ("id,kind,body,tag\nA,bug,x,\nB,review,y,z\nC,bug,z,z", "no header line"),
+        (",kind,body\n0,review,x\n1,bug,y", "no header line"),
         ("text,label\na,1\nb,", "line 3 has no label"),
         ("text,label\na,b,1", "line 2: 3 values for 2 columns"),
         ('{"text": "a", "label": 1}\n[1]', "line 2: not a JSON object"),

@@ -15,6 +15,7 @@ from tritonpipe.client.client import Client, each
 from tritonpipe.client.core import ITEMS_IN_FLIGHT
 from tritonpipe.client.transport import KeyRefused
 from tritonpipe.contract.results import Result
+from tritonpipe.contract.values import is_blank
 from tritonpipe.errors import InvalidInput, TritonpipeError
 from tritonpipe.files import table_writers
 from tritonpipe.files.batches import (
@@ -25,7 +26,6 @@ from tritonpipe.files.batches import (
     batch_of_arguments,
     batch_of_file,
     batch_of_pictures,
-    is_blank,
 )
 from tritonpipe.files.outputs import ResultWriter, check_output
 from tritonpipe.files.pictures import find_pictures

@@ -77,6 +77,11 @@ def nearest(name: str, known: Iterable[str], at_least: float = 0.6) -> str | Non
     return best if best is not None and likeness(best) >= at_least else None
 
 
+def is_blank(text: str) -> bool:
+    """Whether it has only spaces, counting those of no width."""
+    return not text.replace("\u200b", "").replace("\ufeff", "").strip()
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A message for a name that is not among the known ones, with a suggestion if there is one."""
     guess = nearest(name, known)

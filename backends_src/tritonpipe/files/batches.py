@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tritonpipe.contract.values import is_blank
 from tritonpipe.errors import InvalidInput
 from tritonpipe.files.tables import Column, Row, Table
 from tritonpipe.files.texts import STDIN, is_table, open_lines, open_table
@@ -140,8 +141,3 @@ def _item(index: int, row: Row, unit: str, fields: Sequence[Field]) -> BatchItem
         if field.default is None and is_blank(texts[role]):
             errors.append(f"the {'path' if role == PICTURE.role else role} is empty")
     return BatchItem(index, row, f"{unit} {row.line}", texts, next(iter(errors), None))
-
-
-def is_blank(text: str) -> bool:
-    """Whether it has only spaces, counting those of no width."""
-    return not text.replace("\u200b", "").replace("\ufeff", "").strip()

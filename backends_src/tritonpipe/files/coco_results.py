@@ -85,6 +85,16 @@ class CocoIds:
     def category(self, label: str, class_id: int) -> int | str | None:
         return class_id if self.categories is None else self.categories.get(name_key(label))
 
+    def check_labels(self, result: Detections) -> None:
+        """A detector with no labels names each class by its id, which no category would match."""
+        if self.categories is None or any(map(str.isdecimal, self.categories)):
+            return
+        if result.detections and all(it.label == str(it.class_id) for it in result.detections):
+            raise InvalidInput(
+                "the detector has no labels, and classes are matched to the annotations by name; "
+                "set `labels` in the spec, such as `labels: coco80`"
+            )
+
     def cells(self, item: BatchItem, cells: Cells) -> Cells:
         """The ids for a row of a table, which may be one detection's."""
         ids: Cells = {"image_id": self.images[item.picture]}
@@ -106,6 +116,8 @@ class CocoWriter:
     def write(self, item: BatchItem, outcome: Result | TritonpipeError) -> None:
         if not isinstance(outcome, Detections):
             return
+        if not self._count:
+            self._ids.check_labels(outcome)
         if self._file is None:
             with replacing(self.path) as draft:
                 draft.write_text("[")

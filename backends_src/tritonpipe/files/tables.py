@@ -199,19 +199,29 @@ def _find_header(
     lines: Iterator[str], wanted: Sequence[Column]
 ) -> tuple[int, str, list[str]] | None:
     """The number of lines up to the header's end, the delimiter, and the header's names."""
-    filled_above = dict.fromkeys(_DELIMITERS, 0)
+    above: dict[str, list[list[str]]] = {mark: [] for mark in _DELIMITERS}
     for start in range(_HEADER_WITHIN):
         lines, *copies = tee(lines, 1 + len(_DELIMITERS))
         records = dict(zip(_DELIMITERS, map(_next_record, copies, _DELIMITERS), strict=True))
-        filled = {mark: sum(map(bool, record.cells)) for mark, record in records.items()}
         for mark in sorted(records, key=lambda mark: -len(records[mark].cells)):
-            # Below a full line, a cell that says "text" is a value and not a column's name.
-            is_data = filled_above[mark] >= filled[mark] > 2
-            if not is_data and any(column.among(records[mark].cells) for column in wanted):
-                return start + records[mark].line_count, mark, records[mark].cells
-        filled_above = filled
+            cells = records[mark].cells
+            if any(column.among(cells) for column in wanted) and not _is_data(cells, above[mark]):
+                return start + records[mark].line_count, mark, cells
+            above[mark].append(cells)
         next(lines, None)
     return None
+
+
+def _is_data(cells: Sequence[str], above: Iterable[Sequence[str]]) -> bool:
+    """Whether a line is a row, in which a word such as "review" is a value and no column's name.
+
+    It is if the real header is above it: a line as wide, and full but for an index column. A title
+    may fill two cells as well, so there it takes a number in the row to tell.
+    """
+    filled = max((sum(map(bool, line)) for line in above if len(line) == len(cells)), default=0)
+    if filled < max(2, sum(map(bool, cells)) - 1):
+        return False
+    return filled > 2 or any(cell.strip().isdecimal() for cell in cells)
 
 
 def _delimited(lines: Iterator[str], above: int, delimiter: str, names: Sequence[str]) -> Table:

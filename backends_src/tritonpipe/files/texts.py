@@ -10,6 +10,7 @@ from tritonpipe.files.tables import TABLE_SUFFIXES, Column, Table, parse_lines, 
 from tritonpipe.textfile import read_lines
 
 STDIN = Path("-")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 TEXT = Column("text", ("text", "sentence", "sentence1", "review", "content", "query", "premise"))
 PAIR = Column("pair", ("text_pair", "sentence2", "passage", "hypothesis"))
@@ -90,6 +91,8 @@ def _lines(path: Path) -> Iterator[str]:
     if path == STDIN:
         # A reader of its own: Python aborts at exit if a thread is still waiting on sys.stdin's.
         return read_lines(open(sys.stdin.fileno(), "rb", closefd=False))
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise InvalidInput('workbooks are not read; save the sheet as "CSV UTF-8"')
     try:
         return read_lines(path.open("rb"))
     except OSError as error:
