@@ -72,6 +72,12 @@ def test_curl_sends_a_text_in_any_way(curl, vector_of, arguments):
     assert curl("/pipelines/vectors", *arguments) == expected
 
 
+def test_plain_text_is_read_as_json_only_if_it_starts_with_a_key(api, vector_of):
+    for body, text in (("{good} film", "{good} film"), ('{"text": "good"}', "good")):
+        reply = api.post("/pipelines/vectors", content=body, headers={"Content-Type": "text/plain"})
+        assert reply.json()["embedding"] == vector_of(text)
+
+
 def test_a_combined_pipeline_answers_by_member(curl, vector_of):
     found = curl("/pipelines/both", "-F", "file=@photo.png", "-F", "text=bad film")
     assert list(found) == ["objects", "vectors"]
@@ -122,13 +128,15 @@ def test_one_text_is_paired_with_each_of_a_list(api, score_of):
         ("objects", {"url": "photo.png"}, 400, 'unknown field "url"'),
         ("objects", {"file": [IN_BASE64, "AAAA"]}, 400, "file[1]: "),
         ("objects?treshold=0.5", PNG, 400, 'did you mean "score_threshold"'),
+        ("objects?conf=0.5", PNG, 400, 'unknown parameter "conf" (objects takes score_threshold'),
+        ("vectors?candidate_labels=a,b", b"good", 400, 'unknown parameter "candidate_labels"'),
         ("objects?score_threshold=nan", PNG, 400, "parameter score_threshold: expected"),
         ("objects?timeout=1", PNG, 400, "Triton's own"),
         ("vectors?prompt_name=%00%22%5C%FF", b"good", 400, "parameter prompt_name"),
         ("vectors?text_pair=a", b"good", 400, "text_pair goes in the body"),
         ("vectors", PNG, 400, "expected a text in UTF-8"),
         ("vectors", b"text=good", 400, "must be multipart"),
-        ("vectors", {"text": " \n"}, 400, "text: is empty"),
+        ("vectors", {"text": " \u200b\n"}, 400, "text: is empty"),
         ("vectors", {"text": []}, 400, "expected 1 to 2048 items, got 0"),
         ("vectors", {"text": ["good", None]}, 400, "text[1]: expected a string, got null"),
         ("vectors", {"text": "a\ud800"}, 400, "character 1 is a lone surrogate"),

@@ -93,6 +93,8 @@ def test_v1_takes_objects_returns_them_and_needs_no_model(url):
     reply = client.rerank(query="film", documents=documents, return_documents=True)
     by_index = {it.index: it.document.dict() for it in reply.results}
     assert by_index == {0: documents[0], 1: {"text": "bad"}}
+    with pytest.raises(cohere.BadRequestError, match=r"documents\[1\].*an object with a text"):
+        client.rerank(query="film", documents=["bad", {"title": "good"}])
 
 
 def test_documents_with_too_many_windows_together_are_sent_apart(api):
@@ -108,7 +110,7 @@ def test_documents_with_too_many_windows_together_are_sent_apart(api):
     [
         ({"documents": []}, cohere.BadRequestError, "documents: expected 1 to 2048"),
         ({"documents": ["a", 3]}, cohere.BadRequestError, "documents[1]: expected a string"),
-        ({"query": ""}, cohere.BadRequestError, "query: is empty"),
+        ({"query": " "}, cohere.BadRequestError, "query: is empty"),
         ({"top_n": 0}, cohere.BadRequestError, "top_n: expected"),
         ({"model": "vectors"}, cohere.BadRequestError, "not a rerank pipeline"),
         ({"model": "rerank-v3.5"}, cohere.NotFoundError, "unknown pipeline"),

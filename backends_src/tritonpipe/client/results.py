@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 from tritonpipe.client.transport import Json
@@ -53,9 +54,11 @@ class ServedPipeline:
         ]
 
 
-def own_outputs(kind: PipelineKind) -> set[str]:
+@cache
+def own_outputs(kind: PipelineKind) -> frozenset[str]:
     """The outputs that such a pipeline has without custom steps."""
-    return {tensor.name for task in kind.tasks for tensor in task.outputs} | kind.output_names
+    of_tasks = {tensor.name for task in kind.tasks for tensor in task.outputs}
+    return frozenset(of_tasks | kind.output_names)
 
 
 def _plain(row: Array, listed: bool) -> Any:

@@ -86,9 +86,10 @@ class Pipeline:
         return next((member.kind.pair for member in self.members if member.kind.pair), None)
 
     @property
-    def parameters(self) -> set[str]:
+    def parameters(self) -> list[str]:
+        """The request parameters that it takes, in the order of their declaration."""
         tasks = (task for member in self.members for task in member.tasks)
-        return {name for task in tasks for name in task.options.model_fields}
+        return list(dict.fromkeys(name for task in tasks for name in task.options.model_fields))
 
 
 class Catalogue:

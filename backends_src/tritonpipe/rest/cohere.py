@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from tritonpipe.client.transport import Json
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.values import Count
+from tritonpipe.contract.values import Count, is_blank
 from tritonpipe.rest.errors import Refusal
 from tritonpipe.rest.gateway import body_parameters, gateway_of, query_parameters
 from tritonpipe.rest.items import Column, Items
@@ -55,7 +55,10 @@ async def rerank_v1(request: Request) -> Response:
     if body.max_chunks_per_doc not in (None, 1):
         raise Refusal(400, "max_chunks_per_doc: to score whole documents, give long_text=window")
     documents = [it if isinstance(it, dict) else {"text": it} for it in body.documents]
-    results = await _rank(request, body, [document.get("text") for document in documents])
+    for index, document in enumerate(documents):
+        if "text" not in document:
+            raise Refusal(400, f"documents[{index}]: expected a string, or an object with a text")
+    results = await _rank(request, body, [document["text"] for document in documents])
     if body.return_documents:
         for result in results:  # Cohere's documents hold only strings.
             fields = documents[result["index"]].items()
@@ -76,6 +79,8 @@ async def _rank(request: Request, body: RerankRequest, texts: list[Any]) -> list
     if (body.max_tokens_per_doc or _USUAL_MAX_TOKENS) < _USUAL_MAX_TOKENS:
         advice = "documents are cut only at the model's own length"
         raise Refusal(400, f"max_tokens_per_doc: expected at least {_USUAL_MAX_TOKENS}; {advice}")
+    if is_blank(body.query):
+        raise Refusal(400, "query: is empty")
     documents = Column.of("documents", texts, may_be_empty=True)
     items = Items({t.TEXT: Column.of("query", body.query), t.TEXT_PAIR: documents})
     gateway = gateway_of(request)

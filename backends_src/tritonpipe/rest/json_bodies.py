@@ -74,7 +74,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def json_reply(value: Any) -> Response:
-    return encoded_reply(encode(value))
+    return encoded_reply(encode(json_values(value)))
 
 
 def encoded_reply(data: bytes) -> Response:
@@ -82,9 +82,9 @@ def encoded_reply(data: bytes) -> Response:
 
 
 def encode(value: Any) -> bytes:
-    """Results as `--json` prints them. Bytes become base64, and NaN and infinity null."""
+    """Takes only JSON's own types. NaN and infinity become null."""
     # This writes floats ten times as fast as the json module does.
-    return pydantic_core.to_json(_plain(value), inf_nan_mode="null")
+    return pydantic_core.to_json(value, inf_nan_mode="null")
 
 
 async def encode_list(items: Iterable[Any]) -> bytes:
@@ -97,17 +97,18 @@ async def encode_list(items: Iterable[Any]) -> bytes:
     return b"[%b]" % b",".join(parts)
 
 
-def _plain(value: Any) -> Any:
+def json_values(value: Any) -> Any:
+    """Results in JSON's own types, as `--json` prints them. Bytes become base64."""
     match value:
         case str():  # An error may quote a lone surrogate, which UTF-8 can't hold.
             return value if value.isascii() else value.encode(errors="replace").decode()
         case int() | float() | None:
             return value
         case list() | tuple():
-            return list(map(_plain, value))
+            return list(map(json_values, value))
         case np.ndarray() | np.generic():
             return value.tolist()
         case bytes():
             return base64.b64encode(value).decode()
     members = json_members(value) if is_dataclass(value) else value
-    return {_plain(name): _plain(member) for name, member in members.items()}
+    return {json_values(name): json_values(member) for name, member in members.items()}

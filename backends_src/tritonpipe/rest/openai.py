@@ -1,5 +1,6 @@
 """OpenAI's API: `POST /v1/embeddings` and `GET /v1/models`."""
 
+from base64 import b64encode
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -62,8 +63,8 @@ async def embeddings(request: Request) -> Response:
     more = body_parameters(pipeline, {**(body.model_extra or {}), "dimensions": body.dimensions})
     results = await gateway.run(request, pipeline, items, query_parameters(request) | more)
 
-    packed = body.encoding_format == "base64"
-    data = await encode_list(_entry(index, it, packed) for index, it in enumerate(results))
+    in_base64 = body.encoding_format == "base64"
+    data = await encode_list(_entry(index, it, in_base64) for index, it in enumerate(results))
     tokens = sum(result.token_count for result in results)
     usage = encode({"prompt_tokens": tokens, "total_tokens": tokens})
     return encoded_reply(
@@ -93,8 +94,9 @@ def _holds_token_ids(given: object) -> bool:
     return bool(ids) and all(type(entry) is int for entry in ids)
 
 
-def _entry(index: int, result: TextEmbedding, packed: bool) -> Json:
-    vector = result.embedding.astype("<f4").tobytes() if packed else result.embedding
+def _entry(index: int, result: TextEmbedding, in_base64: bool) -> Json:
+    values = result.embedding.astype("<f4", copy=False)
+    vector = b64encode(values.tobytes()).decode() if in_base64 else values.tolist()
     cut = {"truncated": True} if result.truncated else {}
     return {"object": "embedding", "index": index, "embedding": vector, **cut}
 

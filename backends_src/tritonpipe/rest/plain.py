@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from tritonpipe.client.transport import Json
 from tritonpipe.contract import tensors as t
-from tritonpipe.contract.values import unknown
+from tritonpipe.contract.values import is_blank, unknown
 from tritonpipe.rest.catalogue import Pipeline
 from tritonpipe.rest.errors import Refusal
 from tritonpipe.rest.gateway import body_parameters, gateway_of, query_parameters
@@ -22,6 +22,7 @@ from tritonpipe.rest.json_bodies import (
     encode_list,
     encoded_reply,
     json_reply,
+    json_values,
     parse,
     read_body,
     validated,
@@ -32,6 +33,8 @@ router = APIRouter()
 
 # curl calls any body a form unless told otherwise, so the first bytes say more than its type does.
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s{0,999}(\{|\[\s{0,999}["{])')
+# `fetch` calls JSON plain text unless told otherwise, but "{laughs} Fine." is a text.
+_JSON_START_IN_TEXT = re.compile(rb'(\xef\xbb\xbf)?\s{0,999}[{[][\s{]{0,999}["}]')
 _FORM_START = re.compile(rb"(file|text|text_pair)=")
 
 
@@ -55,14 +58,20 @@ async def call(name: str, request: Request) -> Response:
     if misplaced := parameters.keys() & Fields.model_fields:
         raise Refusal(400, f"{min(misplaced)} goes in the body, not in the query string")
     pipeline = await gateway.catalogue.find(name)
+    options = pipeline.parameters
+    if strange := parameters.keys() - options:
+        takes = f"{name} takes {', '.join(options) or 'none'}"
+        raise Refusal(400, f"{unknown('parameter', min(strange), options)} ({takes})")
     fields = await _read_fields(request, pipeline)
-    known, more = [*Fields.model_fields, *sorted(pipeline.parameters)], fields.model_extra or {}
+    known, more = [*Fields.model_fields, *options], fields.model_extra or {}
     if strange := more.keys() - known:
         raise Refusal(400, f"{unknown('field', min(strange), known)} ({_usage(pipeline)})")
     parameters |= body_parameters(pipeline, more)
     items = _items(fields, pipeline)
     results = await gateway.run(request, pipeline, items, parameters)
-    return encoded_reply(await encode_list(results)) if items.listed else json_reply(results[0])
+    if items.listed:
+        return encoded_reply(await encode_list(map(json_values, results)))
+    return json_reply(results[0])
 
 
 async def _read_fields(request: Request, pipeline: Pipeline) -> Fields:
@@ -73,7 +82,8 @@ async def _read_fields(request: Request, pipeline: Pipeline) -> Fields:
     pictures = pipeline.takes(t.IMAGE)
     if not (body := await read_body(request, None if pictures else MAX_JSON_BYTES)):
         raise Refusal(400, f"the body is empty; {_usage(pipeline)}")
-    if _JSON_START.match(body) or (media_type == "application/json" and not pictures):
+    json_start = _JSON_START_IN_TEXT if media_type == "text/plain" else _JSON_START
+    if json_start.match(body) or (media_type == "application/json" and not pictures):
         fields = parse(body, Fields)
         fields.file = _each(fields.file, _from_base64)
         return fields
@@ -143,4 +153,4 @@ def _as_text(value: object) -> object:
             value = value.decode(stream_codec(value)[0])
         except UnicodeDecodeError as error:
             raise Refusal(400, f"expected a text in UTF-8; byte {error.start} is not") from None
-    return "" if isinstance(value, str) and value.isspace() else value
+    return "" if isinstance(value, str) and is_blank(value) else value
