@@ -2,16 +2,37 @@ import pytest
 import yaml
 
 from tests.support import ROOT
+from tests.support.kserve import Caller
 from tests.support.server import Server
+from tests.support.tiny_texts import save_inference_model
+from tests.support.tiny_vectors import save_cross_encoder, save_embedding_model
+
+TINY = {"vectors": "text-embedding", "ranker": "rerank", "topics": "zero-shot-classification"}
 
 
 @pytest.fixture(scope="package")
-def text_server(tmp_path_factory):
-    """The text example, in FP32."""
+def folder(tmp_path_factory):
+    """The tiny models, each under its pipeline's name."""
+    folder = tmp_path_factory.mktemp("text")
+    save_embedding_model(folder / "vectors", dense=6)
+    save_cross_encoder(folder / "ranker")
+    save_inference_model(folder / "topics")
+    return folder
+
+
+@pytest.fixture(scope="package")
+def text_server(folder):
+    """The text example and the tiny models, in FP32."""
     spec = yaml.safe_load((ROOT / "examples" / "text" / "pipelines.yaml").read_text())
+    spec["pipelines"] |= {name: {"task": task, "model": name} for name, task in TINY.items()}
     for pipeline in spec["pipelines"].values():
         pipeline["precision"] = "fp32"
-    path = tmp_path_factory.mktemp("text") / "pipelines.yaml"
-    path.write_text(yaml.safe_dump(spec))
-    with Server("--spec", path) as running:
+    (folder / "pipelines.yaml").write_text(yaml.safe_dump(spec))
+    with Server("--spec", folder / "pipelines.yaml") as running:
         yield running
+
+
+@pytest.fixture
+def triton(text_server):
+    with Caller(text_server) as caller:
+        yield caller

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.kserve import Caller, column, refused
+from tests.support.kserve import column, refused
 from tests.support.server import tritonpipe
 from tritonpipe import Client
 
@@ -17,12 +17,6 @@ NEWS = "Zoë Müller moved to São Paulo."
 def client(text_server):
     with Client(text_server.url) as client:
         yield client
-
-
-@pytest.fixture
-def triton(text_server):
-    with Caller(text_server) as caller:
-        yield caller
 
 
 def test_long_and_short_texts_share_a_request_for_entities(triton):

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from tests.support.kserve import Caller, column, refused
+from tests.support.kserve import column, refused
 from tests.support.server import tritonpipe
 from tritonpipe import Client
 
@@ -21,12 +21,6 @@ TEXTS = [
     "nothing here",
     "",
 ]
-
-
-@pytest.fixture
-def triton(text_server):
-    with Caller(text_server) as caller:
-        yield caller
 
 
 def results(triton, model, texts, **parameters):

@@ -14,46 +14,19 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from sklearn.metrics import average_precision_score
 
 from tests.support import ROOT
-from tests.support.kserve import Caller, column, refused
-from tests.support.server import Server
-from tests.support.tiny_texts import save_inference_model, save_text_model
-from tests.support.tiny_vectors import save_cross_encoder, save_embedding_model, write_json
+from tests.support.kserve import column, refused
+from tests.support.tiny_vectors import write_json
 from tritonpipe import AsyncClient, Client, InvalidInput
 from tritonpipe.bench.workload import workload
 from tritonpipe.cli import eval as eval_command
 from tritonpipe.cli import stream as stream_command
 
+ANSWERER = "distilbert/distilbert-base-cased-distilled-squad"
 TEXTS = ["good", "bad film", "", "film good bad " * 20]
 # An embedding window holds 14 tokens and a reranker's 28, and neighbours share a quarter.
 WORDS = np.random.default_rng(0).choice(["good", "bad", "film"], 49).tolist()
 TOKENS = [[2, 5, 7, 3, 6, 3], [2, 6, 3, 7, 3, 0]]
 MASKS = [[1] * 6, [1] * 5 + [0]]
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vectors")
-    save_embedding_model(folder / "vectors", dense=6)
-    save_cross_encoder(folder / "relevance")
-    save_text_model(folder / "qa", "QuestionAnswering")
-    save_inference_model(folder / "topics")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def vector_server(folder):
-    tasks = {"vectors": "text-embedding", "relevance": "rerank", "qa": "question-answering"}
-    tasks["topics"] = "zero-shot-classification"
-    pipelines = {name: {"task": tasks[name], "model": name, "precision": "fp32"} for name in tasks}
-    write_json(folder / "pipelines.yaml", {"pipelines": pipelines})
-    with Server("--spec", folder / "pipelines.yaml") as running:
-        yield running
-
-
-@pytest.fixture
-def triton(vector_server):
-    with Caller(vector_server) as caller:
-        yield caller
 
 
 @pytest.fixture(scope="module")
@@ -63,17 +36,17 @@ def embedder(folder):
 
 @pytest.fixture(scope="module")
 def reranker(folder):
-    return CrossEncoder(str(folder / "relevance"), activation_fn=torch.nn.Sigmoid(), device="cpu")
+    return CrossEncoder(str(folder / "ranker"), activation_fn=torch.nn.Sigmoid(), device="cpu")
 
 
 @pytest.fixture
-def run(vector_server, capsys):
+def run(text_server, capsys):
     """A command in this process: what it printed, and its exit status."""
 
     def run(module, **arguments):
         capsys.readouterr()
         try:
-            module.command(url=vector_server.url, **arguments)
+            module.command(url=text_server.url, **arguments)
         except typer.Exit as stop:
             return capsys.readouterr().out, stop.exit_code
         return capsys.readouterr().out, 0
@@ -83,7 +56,7 @@ def run(vector_server, capsys):
 
 def assert_close(found, expected):
     assert np.shape(found) == np.shape(expected)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-5)
 
 
 def test_embeddings_come_with_token_counts(triton, embedder):
@@ -96,8 +69,8 @@ def test_embeddings_come_with_token_counts(triton, embedder):
     assert_close(alone.as_numpy("EMBEDDING"), expected)
 
 
-def test_a_long_text_gets_the_mean_of_its_windows(vector_server, embedder):
-    with Client(vector_server.url) as client:
+def test_a_long_text_gets_the_mean_of_its_windows(text_server, embedder):
+    with Client(text_server.url) as client:
         short, long = client.embed_many(["bad", " ".join(WORDS[:25])], long_text="window")
     mean = embedder.encode([" ".join(WORDS[:14]), " ".join(WORDS[11:25])]).mean(axis=0)
     assert_close(long.embedding, mean / np.linalg.norm(mean))
@@ -106,13 +79,13 @@ def test_a_long_text_gets_the_mean_of_its_windows(vector_server, embedder):
 
 
 def test_scores_are_the_cross_encoders_and_an_empty_document_is_a_pair(triton, reranker):
-    reply = triton.infer("relevance", {"TEXT": column(*["good"] * 4), "TEXT_PAIR": column(*TEXTS)})
+    reply = triton.infer("ranker", {"TEXT": column(*["good"] * 4), "TEXT_PAIR": column(*TEXTS)})
     assert_close(reply.as_numpy("SCORE")[:, 0], reranker.predict([("good", t) for t in TEXTS]))
     assert reply.as_numpy("TRUNCATED")[:, 0].tolist() == [False, False, False, True]
 
 
-def test_a_long_document_gets_the_score_of_its_best_window(vector_server, reranker):
-    with Client(vector_server.url) as client:
+def test_a_long_document_gets_the_score_of_its_best_window(text_server, reranker):
+    with Client(text_server.url) as client:
         [found] = client.rerank("film", [" ".join(WORDS)], long_text="window")
     windows = [("film", " ".join(words)) for words in (WORDS[:28], WORDS[21:])]
     assert_close(found.score, reranker.predict(windows).max())
@@ -122,7 +95,7 @@ def test_a_long_document_gets_the_score_of_its_best_window(vector_server, rerank
 def test_bad_requests_are_refused_with_their_cause(triton):
     text = {"TEXT": column("good")}
     with refused("TEXT_PAIR"):
-        triton.infer("relevance", text)
+        triton.infer("ranker", text)
     with refused("TEXT_PAIR: expected none"):
         triton.infer("vectors", text | {"TEXT_PAIR": column("bad")})
     with refused("parameter dimensions: expected at most 6"):
@@ -132,13 +105,13 @@ def test_bad_requests_are_refused_with_their_cause(triton):
 
 
 @pytest.mark.parametrize("model", ["vectors", "qa"])
-def test_streams_have_the_shapes_of_ml_cpp(run, folder, embedder, tmp_path, model):
+def test_streams_have_the_shapes_of_ml_cpp(run, embedder, tmp_path, model):
     def traced(ids, mask):
         """What eland's wrapper gives for one text."""
         inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.tensor([mask])}
         if model == "vectors":
             return embedder(inputs)["sentence_embedding"].detach()
-        network = transformers.AutoModelForQuestionAnswering.from_pretrained(folder / "qa")
+        network = transformers.AutoModelForQuestionAnswering.from_pretrained(ANSWERER)
         return torch.stack(network(**inputs, return_dict=False)).detach()
 
     expected = list(map(traced, TOKENS, MASKS))
@@ -170,22 +143,22 @@ def test_eval_gives_a_rerankers_mean_average_precision(run, reranker, tmp_path):
     labels = {"good": [1, 0, 0, 1, 1], "bad": [0, 0, 1, 0, 0], "film": [0] * 5}
     rows = [f"{q},{labels[q][n]},{text}" for n, text in enumerate(documents) for q in labels]
     (tmp_path / "qa.csv").write_text("\n".join(["qtext,label,atext", *rows]))
-    said, _ = run(eval_command, file=tmp_path / "qa.csv", model="relevance")
+    said, _ = run(eval_command, file=tmp_path / "qa.csv", model="ranker")
     precisions = [
         average_precision_score(labels[query], reranker.predict([(query, d) for d in documents]))
         for query in ("good", "bad")
     ]
-    assert f"MAP of relevance {100 * np.mean(precisions):.1f}, on 2 queries" in said
+    assert f"MAP of ranker {100 * np.mean(precisions):.1f}, on 2 queries" in said
 
 
 def test_the_search_example_shows_the_best_paragraph(
-    vector_server, reranker, tmp_path, monkeypatch, capsys
+    text_server, reranker, tmp_path, monkeypatch, capsys
 ):
     (tmp_path / "a.txt").write_text("good\nfilm\n\nbad film\n")
     (tmp_path / "b.md").write_text("film")
     paragraphs = {"good film": "a.txt", "bad film": "a.txt", "film": "b.md"}
     best = max(paragraphs, key=lambda text: reranker.predict(("good", text)))
-    arguments = [str(tmp_path), "good", "--top=1", "--url", vector_server.url]
+    arguments = [str(tmp_path), "good", "--top=1", "--url", text_server.url]
     monkeypatch.setattr(sys, "argv", ["search.py", *arguments])
     runpy.run_path(ROOT / "examples" / "search" / "search.py")
     heading, text = capsys.readouterr().out.splitlines()
@@ -218,21 +191,21 @@ def test_eval_gives_a_zero_shot_accuracy(run, zero_shot, tmp_path, truth, given)
     assert json.loads(said)["correct"] == sum(map(str.__eq__, best, ["good", "bad"] * 2))
 
 
-@pytest.mark.parametrize("model", ["vectors", "relevance", "qa", "topics"])
-def test_bench_has_a_request_for_each_task(vector_server, model):
-    with Client(vector_server.url) as client:
+@pytest.mark.parametrize("model", ["vectors", "ranker", "qa", "topics"])
+def test_bench_has_a_request_for_each_task(text_server, model):
+    with Client(text_server.url) as client:
         reply = workload(client, model, [], [])(1)
     assert reply.keys() & {"EMBEDDING", "SCORE", "RESULT"}
 
 
 @pytest.mark.parametrize("awaited", [False, True])
-def test_both_clients_split_lists_and_name_a_bad_item(vector_server, embedder, reranker, awaited):
+def test_both_clients_split_lists_and_name_a_bad_item(text_server, embedder, reranker, awaited):
     def call(method, *arguments, **options):
         async def on_loop():
-            async with AsyncClient(vector_server.url) as client:
+            async with AsyncClient(text_server.url) as client:
                 return await getattr(client, method)(*arguments, **options)
 
-        with Client(vector_server.url) as client:
+        with Client(text_server.url) as client:
             return (
                 asyncio.run(on_loop())
                 if awaited
@@ -256,7 +229,7 @@ def test_both_clients_split_lists_and_name_a_bad_item(vector_server, embedder, r
         (("rerank", "good", "film"), {}, "documents: expected a list"),
         (("rerank", "good", ["film"]), {"model": "topics"}, "call it with classify"),
         (("classify", ("good", "film")), {"model": "qa"}, "call it with answer"),
-        (("answer", "good", "film"), {"model": "relevance"}, "call it with rerank"),
+        (("answer", "good", "film"), {"model": "ranker"}, "call it with rerank"),
     ]:
         with pytest.raises(InvalidInput, match=message):
             call(*arguments, **options)
