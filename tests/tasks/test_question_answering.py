@@ -67,6 +67,14 @@ def test_an_answer_anywhere_in_a_long_context_comes_once_and_whole(ask):
         assert not result["truncated"]
 
 
+@pytest.mark.parametrize(("align", "text"), [(True, "goods bad films"), (False, "s bad film")])
+def test_an_answer_takes_in_the_whole_of_its_first_and_last_word(tmp_path, align, text):
+    save_answering_model(tmp_path, start="##s")
+    ask = TextPipeline(tmp_path, TASK, tmp_path, align_to_words=align)
+    [result] = ask(("bad?", "bad (goods bad films) bad"))
+    assert result["answers"][0]["text"] == text
+
+
 def test_a_context_is_cut_only_on_request(ask):
     [result] = ask(("bad?", "bad " * 100 + "good film"), long_text="truncate")
     assert result["truncated"]

@@ -35,6 +35,7 @@ ITEMS_IN_FLIGHT = {kind: 8 if kind.input == t.IMAGE else 32 for kind in KINDS}
 ONE_ITEM_METHODS = " or ".join(kind.method for kind in KINDS if not kind.pair)
 _BATCH_SIZES = {t.IMAGE: 4, t.TEXT: 16}
 _LEAST_IN_FLIGHT = 4
+_LABELS = "candidate_labels"
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,8 @@ class ClientCore:
         self, kind: PipelineKind, model: str, inputs: Inputs, parameters: Parameters
     ) -> list[Any]:
         called = pixels_model(model) if t.PIXELS.name in inputs else model
+        if parameters.get(_LABELS) is not None:
+            await self._require_zero_shot(called)
         try:
             reply = await self.infer(called, inputs, parameters)
         except Unavailable:
@@ -182,6 +185,16 @@ class ClientCore:
         if other_task or not kind.output_names <= reply.keys():
             await self._refuse_another_kind(kind, model, other_task)
         return served.results(kind, called, reply)
+
+    async def _require_zero_shot(self, model: str) -> None:
+        """A pipeline of another task would ignore the caller's labels, and answer with its own."""
+        task = (await self._describe(model)).task
+        if task and _LABELS not in task.options.model_fields:
+            self._served.pop(model, None)  # Its task can change when it is reloaded.
+            raise InvalidInput(
+                f"parameter {_LABELS}: {model} does not take it; give model= the name of a "
+                "zero-shot-classification pipeline"
+            )
 
     async def _refuse_another_kind(
         self, kind: PipelineKind, model: str, other_task: bool = False

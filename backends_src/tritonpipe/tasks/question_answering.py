@@ -19,7 +19,7 @@ from tritonpipe.tasks.task import ANSWERER
 from tritonpipe.tasks.text import Item, TextOptions, TextTask
 from tritonpipe.text.scores import softmax
 from tritonpipe.text.windows import stitch
-from tritonpipe.text.words import without_spaces
+from tritonpipe.text.words import without_spaces, word_offsets
 
 if TYPE_CHECKING:
     from tritonpipe.text.tokenizing import Tokens
@@ -53,6 +53,8 @@ class Answers(TextResult):
 class AnswerSettings(TextModel):
     max_answer_tokens: Count = 15
     """The most tokens in an answer."""
+    align_to_words: bool = True
+    """Whether an answer that begins or ends inside a word takes in all of that word."""
     handle_impossible_answer: bool = False
     """For a SQuAD 2 model: whether to leave out answers that score less than "no answer"."""
 
@@ -94,6 +96,8 @@ class QuestionAnswering(TextTask):
     def read(self, item: Item, options: AnswerOptions) -> Answers:
         context, by_window = item[t.TEXT_PAIR].item().decode(), item[t.TOKEN_PREDICTIONS]
         logits, offsets = stitch(by_window[:, 1:], item[t.OFFSETS][:, 1:], item[t.WANTED][:, 1:])
+        if self.settings.align_to_words:
+            offsets = word_offsets(context, offsets)
         # A text has no answer only if every window says so, so the most doubtful one counts.
         no_answer = min(by_window[:, 0], key=sum)
         # One softmax over all windows. One for each would make the most of a window with no answer.

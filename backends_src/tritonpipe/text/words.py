@@ -10,6 +10,8 @@ import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
+import numpy as np
+
 from tritonpipe.contract.tensors import Array
 
 _UNSPACED = re.compile(
@@ -26,6 +28,13 @@ def word_starts(text: str, offsets: Array) -> list[int]:
         if not _continues(text, *before, *token):
             starts.append(index)
     return starts
+
+
+def word_offsets(text: str, offsets: Array) -> Array:
+    """For each token, the start and the end of its whole word [T,2]."""
+    edges = np.array([*word_starts(text, offsets), len(offsets)])
+    words = np.stack([offsets[edges[:-1], 0], offsets[edges[1:] - 1, 1]], axis=1)
+    return words.repeat(np.diff(edges), axis=0)
 
 
 def _continues(text: str, last_start: int, last_end: int, start: int, end: int) -> bool:

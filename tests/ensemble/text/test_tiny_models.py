@@ -229,6 +229,7 @@ def test_both_clients_split_lists_and_name_a_bad_item(text_server, embedder, rer
         (("rerank", "good", "film"), {}, "documents: expected a list"),
         (("rerank", "good", ["film"]), {"model": "topics"}, "call it with classify"),
         (("classify", ("good", "film")), {"model": "qa"}, "call it with answer"),
+        (("classify", "good"), {"model": "people", "candidate_labels": "a,b"}, "people does not"),
         (("answer", "good", "film"), {"model": "ranker"}, "call it with rerank"),
     ]:
         with pytest.raises(InvalidInput, match=message):
