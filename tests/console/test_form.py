@@ -118,12 +118,10 @@ def test_a_threshold_follows_a_reload_and_one_that_is_unknown_is_not_made_up(pla
 
 
 @needs_curl
-@pytest.mark.parametrize("chosen", ["cup", str(COCO80.index("cup"))])
-def test_the_snippets_for_yolov5_give_the_boxes_on_the_page(
-    console_server, file_store, tmp_path, chosen
-):
+def test_the_snippets_for_yolov5_give_the_boxes_on_the_page(console_server, file_store, tmp_path):
     form = Form(console_server, "yolov5", file_store)
-    drawn = form.run(classes=[chosen])
+    drawn = form.run(classes=[str(COCO80.index("cup"))])
+    assert not form.state.needs_rerun(replace(form.state.start, classes=["cup"]))  # The same class.
     curl, python = pasted(form.state, tmp_path)
     [text] = curl["outputs"][0]["data"]
     assert text in python
@@ -156,6 +154,15 @@ def test_an_empty_text_is_not_sent_and_a_long_one_is_cut_or_read_in_windows(
     assert "only its start. Set long_text to window" in form.run(long)
     assert "only its start" not in form.run(long, options={"long_text": "window"})
     assert "Done" in str(form.state.status)
+
+
+def test_a_form_takes_only_the_texts_that_its_task_reads(console_server, file_store):
+    def fields(name):
+        model = Form(console_server, name, file_store).state.model
+        return {tensor.name: kinds_of(tensor, model, True) for tensor in model.inputs}
+
+    assert fields("vectors") == fields("topics") == {"TEXT": (Kind.TEXT,)}
+    assert fields("sentiment") == fields("qa") == dict.fromkeys(["TEXT", "TEXT_PAIR"], (Kind.TEXT,))
 
 
 def test_a_task_offers_its_own_options_with_the_pipelines_defaults():

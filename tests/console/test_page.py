@@ -47,6 +47,7 @@ class Tab:
     def __init__(self, page):
         self.page = page
         self.result = page.locator("#result")
+        self.expected_faults = []
 
     def choose(self, model, first_input):
         self.enter("Model", model)
@@ -76,6 +77,21 @@ class Tab:
         rows = [[d["label"], f"{d['score']:.3f}", *(f"{v:.0f}" for v in d["box"])] for d in found]
         expect(self.result.locator("td")).to_have_text([cell for row in rows for cell in row])
 
+    def wait_until(self, event):
+        """Playwright must keep running meanwhile."""
+        while not event.is_set():
+            self.page.wait_for_timeout(50)
+
+    @contextmanager
+    def offline(self):
+        """Until one of the page's requests has failed, and then until the block ends."""
+        self.expected_faults += ["ERR_INTERNET_DISCONNECTED", "connection to the console broke"]
+        self.page.context.set_offline(True)
+        expect(self.page.locator("body.offline")).to_be_attached()
+        yield
+        self.page.context.set_offline(False)
+        expect(self.page.locator("body.offline")).not_to_be_attached()
+
     def copied(self, name):
         self.page.locator(f"#{name}").get_by_role("button", name="Copy").click()
         return self.page.evaluate("navigator.clipboard.readText()")
@@ -90,7 +106,7 @@ def browser():
 
 
 @contextmanager
-def opened(browser, url, expected_fault="^$"):
+def opened(browser, url):
     """A tab that, by the end, has asked no other host for anything, and has had no fault."""
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         context.set_default_timeout(PATIENCE_MS)
@@ -99,10 +115,12 @@ def opened(browser, url, expected_fault="^$"):
         page.on("pageerror", faults.append)
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.goto(url)
-        yield Tab(page)
+        yield (tab := Tab(page))
         assert page.evaluate("window.ran") is None
         assert not [link for link in asked if not link.startswith((f"{url}/", "data:", "blob:"))]
-        assert not [fault for fault in faults if not re.search(expected_fault, str(fault))]
+        assert not [
+            fault for fault in faults if not any(e in str(fault) for e in tab.expected_faults)
+        ]
 
 
 @pytest.fixture(scope="module")
@@ -158,9 +176,6 @@ def test_a_photo_gets_its_boxes_and_the_controls_change_them(tab, triton, tmp_pa
     outputs = {output["name"]: output["data"] for output in json.loads(reply)["outputs"]}
     assert json.loads(outputs["DETECTIONS"][0])["detections"] == cups
 
-    tab.page.set_viewport_size({"width": 390, "height": 800})
-    tab.page.wait_for_function("document.documentElement.scrollWidth <= 390")
-
 
 def test_a_bad_file_gets_the_servers_error_and_an_example_then_works(tab):
     tab.click("Run")
@@ -184,7 +199,9 @@ def test_a_bad_file_gets_the_servers_error_and_an_example_then_works(tab):
 def test_a_sentence_gets_its_labels_and_the_counters_rise(tab, triton):
     sentence = "The plot is thin and the jokes fall flat."
     tab.choose("sentiment", "TEXT_PAIR")
-    tab.enter("TEXT", sentence)
+    with tab.offline():
+        tab.fill("TEXT", sentence)
+    tab.click("Run")
     labels = triton.classify("sentiment", sentence)["labels"]
     assert labels[0]["label"] == "NEGATIVE"
     captions = [text for item in labels for text in (item["label"], f"{item['score']:.1%}")]
@@ -295,37 +312,45 @@ def test_another_kind_of_server_comes_and_goes_without_a_reload_and_the_key_stay
         served = [tab.page.request.get(f"{url}/{path}").text() for path in ("", "config")]
         assert key not in "".join([tab.page.content(), tab.copied("python"), *served])
 
+        server.replies["/v2/models/sum"] = (200, METADATA | {"inputs": []})
+        with server:
+            expect(tab.page.get_by_text("lists no inputs for this model")).to_be_visible()
 
-def test_the_page_outlasts_a_hang_and_a_lost_network_and_shows_gpus(browser, plain):
+
+def test_the_page_outlasts_hangs_and_its_metrics_follow_to_a_server_with_gpus(browser, plain):
     plain.replies["/v2/repository/index"] = (200, [{"name": "a_sum", "state": "READY"}])
-    plain.replies["/metrics"] = (200, GPU_METRICS)
     with (
+        PlainServer() as other,
         open_console(plain.url, plain.metrics, port=0) as url,
-        opened(browser, url, expected_fault="ERR_INTERNET_DISCONNECTED") as tab,
+        opened(browser, url) as tab,
     ):
         tab.says("connection", "Error: no such route")
-        tab.page.get_by_label("Model", exact=True).fill("")
+        tab.fill("Model", "")
         tab.page.keyboard.type("sum\n")  # The list highlights a_sum.
         tab.says("connection", r"\. sum is ready")
-        numbers = tab.page.get_by_role("textbox", name="x", exact=True)
-        numbers.fill("1 2 3")
         with plain.hanging("/v2/models/sum/infer") as reached:
-            tab.click("Run")
-            while not reached.is_set():
-                tab.page.wait_for_timeout(50)
+            tab.enter("x", "1 2 3")
+            tab.wait_until(reached)
             tab.click("Cancel")
             tab.says("try", "Cancelled")
+
+        other.replies["/v2/models/sum/infer"] = (400, {"error": "from the other"})
+        with plain.hanging("/v2/models/sum/infer") as reached, other.hanging("/v2") as connecting:
             tab.click("Run")
-            expect(tab.result.locator("pre")).to_have_text("[6]")
+            tab.wait_until(reached)
+            tab.enter("Address", f"127.0.0.1:{other.port}")
+            tab.wait_until(connecting)
+            tab.click("Run")
+            tab.says("try", "Error: from the other")
+        tab.says("connection", f"{other.url}, no model list. sum is ready")
+        expect(tab.page.get_by_label("HTTP port")).to_have_value(str(other.port))
+        expect(tab.page.get_by_label("Metrics port")).to_have_value(str(other.port + 2))
 
-        tab.page.context.set_offline(True)
-        expect(tab.page.locator("body.offline")).to_be_attached()
-        numbers.fill("4 5")
-        tab.page.context.set_offline(False)
-        expect(tab.page.locator("body.offline")).not_to_be_attached()
-        tab.click("Run")
-        expect(tab.result.locator("pre")).to_have_text("[9]")
-
+        other.replies["/metrics"] = (200, GPU_METRICS)
+        tab.enter("Metrics port", "none")
+        tab.says("connection", "Error: the metrics port must be")
+        tab.enter("Metrics port", str(other.port))
+        tab.says("connection", "sum is ready")
         tab.click("Metrics", role="tab")
         expect(tab.page.locator("#metrics .caption span")).to_have_text(
             [
@@ -338,41 +363,20 @@ def test_the_page_outlasts_a_hang_and_a_lost_network_and_shows_gpus(browser, pla
 
 
 @pytest.mark.slow
-def test_a_run_that_hangs_blocks_none_at_another_address_and_metrics_follow(browser, plain):
-    with (
-        PlainServer() as other,
-        open_console(plain.url, plain.metrics, port=0) as url,
-        opened(browser, url) as tab,
-        plain.hanging("/v2/models/sum/infer") as reached,
-    ):
-        tab.says("connection", "Type a model's name")
-        tab.choose("sum", "x")
-        tab.enter("x", "1 2")
-        while not reached.is_set():
-            tab.page.wait_for_timeout(50)
-        tab.enter("Address", f"127.0.0.1:{other.port}")
-        tab.says("connection", f"{other.url}, no model list. sum is ready")
-        expect(tab.page.get_by_label("HTTP port")).to_have_value(str(other.port))
-        expect(tab.page.get_by_label("Metrics port")).to_have_value(str(other.port + 2))
-        tab.click("Run")
-        expect(tab.result.locator("pre")).to_have_text("[3]")
-
-
-@pytest.mark.slow
 def test_connections_that_break_during_a_run_leave_the_page_working(browser, plain):
     with (
         open_console(plain.url, plain.metrics, port=0) as url,
         Relay(urlsplit(url).port) as relay,
-        opened(browser, f"http://127.0.0.1:{relay.port}", expected_fault="net::ERR_|broke") as tab,
+        opened(browser, f"http://127.0.0.1:{relay.port}") as tab,
         plain.hanging("/v2/models/sum/infer") as reached,
     ):
         tab.says("connection", "Type a model's name")
         tab.choose("sum", "x")
         tab.enter("x", "1 2")
-        while not reached.is_set():
-            tab.page.wait_for_timeout(50)
+        tab.wait_until(reached)
         for _ in range(3):  # By then, the stream that would bring the result is open.
             tab.page.wait_for_event("requestfinished", lambda request: "/join" in request.url)
+        tab.expected_faults += ["net::ERR_", "connection to the console broke"]
         with relay.cut():
             expect(tab.page.locator("body.offline")).to_be_attached()
         tab.says("try", "Error: the console did not get")
@@ -380,7 +384,6 @@ def test_connections_that_break_during_a_run_leave_the_page_working(browser, pla
         expect(tab.result.locator("pre")).to_have_text("[3]")
 
 
-@pytest.mark.slow
 def test_on_a_phone_a_drag_sends_one_request_and_its_boxes_are_in_view(tab, triton):
     page = tab.page
     page.set_viewport_size(PHONE)
@@ -389,6 +392,7 @@ def test_on_a_phone_a_drag_sends_one_request_and_its_boxes_are_in_view(tab, trit
     tab.upload(COFFEE)
     expect(tab.result).to_contain_text("cup")
     first, before = tab.result.inner_text(), triton.counts("objects")[0]
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
     slider = page.get_by_label("range slider for IoU threshold")
     expect(slider).to_have_value("1")
@@ -417,6 +421,9 @@ def test_on_a_phone_a_drag_sends_one_request_and_its_boxes_are_in_view(tab, trit
     assert max(page.locator("#metrics td").evaluate_all(edges)) <= PHONE["width"]
 
     tab.click("Try it", role="tab")
+    with tab.offline():
+        expect(tab.result).to_have_text(first, use_inner_text=True)
+    expect(page.locator(".field")).to_contain_text(COFFEE.stem)
     page.locator(".field .file").get_by_label("Clear").click()
     expect(tab.result).to_have_text("")
     expect(page.locator("#curl")).to_be_hidden()
@@ -428,7 +435,6 @@ def test_on_a_phone_a_drag_sends_one_request_and_its_boxes_are_in_view(tab, trit
     expect(page.get_by_role("button", name="Load an example")).to_be_hidden()
 
 
-@pytest.mark.slow
 def test_each_text_task_has_its_form_and_its_view(tab, triton):
     tab.choose("qa", "the question")
     tab.fill("TEXT", "which film")
@@ -447,6 +453,7 @@ def test_each_text_task_has_its_form_and_its_view(tab, triton):
 
     tab.enter("Model", "vectors")
     expect(tab.page.get_by_label("prompt_name")).to_be_visible()
+    expect(tab.page.get_by_role("heading", name="TEXT_PAIR")).to_be_hidden()
     tab.enter("TEXT", "good " * 40)
     expect(tab.result.locator("td").last).to_have_text("16")
     expect(tab.result).to_contain_text("Set long_text to window")

@@ -233,3 +233,11 @@ def test_the_best_answer_is_marked_in_its_context_where_answers_overlap():
         ("Ada Lovelace", f" {MARKUP}")
     ]
     assert words(page, "td[1]") == ["Ada Lovelace", "to Ada"]
+
+
+def test_on_a_phone_a_caption_moves_down_its_box_to_clear_a_better_one():
+    boxes = [[10, 20, 90, 90], [12, 21, 80, 90], [150, 20, 190, 90], [10, 20, 90, 24]]
+    found = [{"label": "cup", "class_id": 0, "score": 0.5, "box": box} for box in boxes]
+    page = drawn(as_json({"detections": found}), picture=GREY)
+    styles = [each.get("style") for each in page.iterfind(".//div[@class='box-caption']")]
+    assert [style.partition("--row:")[2] for style in reversed(styles)] == ["0", "1", "0", "0"]

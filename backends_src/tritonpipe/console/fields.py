@@ -77,6 +77,8 @@ def layout_of(dims: tuple[int, ...]) -> Layout | None:
 
 def kinds_of(tensor: Tensor, model: ServedModel, binary: bool) -> tuple[Kind, ...]:
     """What the input's type allows, the likeliest first."""
+    if model.text_task and tensor.name in (t.TEXT.name, t.TEXT_PAIR.name):
+        return (Kind.TEXT,)
     named = bool(_PICTURE_NAME.search(tensor.name))
     single = all(dim in (-1, 1) for dim in tensor.dims)
     if tensor.datatype == "BYTES":

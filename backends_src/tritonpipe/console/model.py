@@ -138,6 +138,12 @@ def describe(
         for model, each in by_model.items():
             if model == rule or _needs_mask_token(each):
                 settled |= _ask_settled(target, model)
+        if _refuses_pairs(task, settings):
+            inputs = tuple(
+                tensor
+                for tensor in inputs
+                if tensor.name != t.TEXT_PAIR.name or not tensor.optional
+            )
         return ServedModel(
             name,
             inputs,
@@ -150,6 +156,11 @@ def describe(
             settings=settings,
             settled=Settled.model_validate(settled),
         )
+
+
+def _refuses_pairs(task: str, settings: Mapping[str, str]) -> bool:
+    """Every text pipeline declares a second text. A custom step may use one that its task can't."""
+    return not text_tasks().get(task, TextTask).takes_pairs and "function" not in settings
 
 
 def _needs_mask_token(settings: Mapping[str, str]) -> bool:

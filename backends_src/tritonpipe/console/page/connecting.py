@@ -1,6 +1,7 @@
 """The connection panel: the server's address, and drop-downs of its models and versions."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
@@ -39,7 +40,7 @@ def connection_panel(page: gr.Blocks, home: HomeServer, session_state: gr.State)
         button = gr.Button("Connect", scale=0, min_width=110)
     with gr.Row(elem_id="connection-line"):
         status = gr.HTML(Status("Connecting…").html(), elem_id="connection-status")
-        stages = gr.Checkbox(label="List stages too", container=False, scale=0, min_width=140)
+        stages = gr.Checkbox(label="List stages too", container=False)
     model = gr.State()
     # Gradio keeps a state for an hour from when an event last returned it, once a tab has closed.
     outputs = [name, version, status, model, session_state]
@@ -63,12 +64,12 @@ def connection_panel(page: gr.Blocks, home: HomeServer, session_state: gr.State)
         return update(session, ConnectionState.refreshed, by_user=False)
 
     def resolve(session: SessionState, address: str, http_port: str, metrics_port: str) -> Any:
-        """Shows at once the ports that the address implies. `connect` reports a bad one."""
+        """Leaves the old server at once, and shows the ports. `connect` reports a bad one."""
         try:
-            target = home.resolve(address, http_port, metrics_port, session.wanted_target)
+            target = home.resolve(address, http_port, metrics_port, session.connection.target)
         except InvalidInput:
             return gr.skip()
-        session.wanted_target = target
+        session.change(lambda connection: replace(connection, target=target), by_user=True)
         return target.address, str(target.http_port), str(target.metrics_port)
 
     def connect(
@@ -79,7 +80,11 @@ def connection_panel(page: gr.Blocks, home: HomeServer, session_state: gr.State)
         except InvalidInput as error:
             return {status: Status.failure(error).html()}
         session.rates = Rates()
-        return update(session, lambda connection: connection.move(target), by_user=True)
+        shown = update(session, lambda connection: connection.move(target), by_user=True)
+        if model in shown:  # In full: the lists may show a choice that the old server never met.
+            values = _dropdown_values(session.connection, session.lists_stages)
+            shown |= {name: gr.update(**values[0]), version: gr.update(**values[1])}
+        return shown
 
     def choose(session: SessionState, name: str | None, version: str | None) -> Any:
         old, wanted = session.connection, _without_readiness(name)

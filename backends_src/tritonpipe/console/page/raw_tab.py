@@ -17,10 +17,10 @@ def raw_tab(session: gr.State, model: gr.State) -> None:
             body = gr.Code(
                 language="json", label="Request", interactive=True, max_lines=24, elem_id="request"
             )
-            with gr.Row():
-                reset = gr.Button("Start over", min_width=120)
-                button = gr.Button("Send", variant="primary", min_width=120)
-                cancel = gr.Button("Cancel", min_width=90)
+            with gr.Row(elem_classes="actions"):
+                reset = gr.Button("Start over")
+                button = gr.Button("Send", variant="primary")
+                cancel = gr.Button("Cancel")
         with gr.Column(min_width=300):
             status = gr.HTML(elem_id="raw-status")
             reply = gr.Code(

@@ -29,8 +29,6 @@ class SessionState:
         self.entries: dict[Tensor, Entry] = {}
         """The last value sent for each input, to prefill the form of the next model chosen."""
         self.raw_requests = LatestRequest()
-        self.wanted_target = target
-        """`connection.target`, or the server that the user has asked for since."""
         self._folder = folder
         self._choices = self._choosing = 0
         self._lock = threading.Lock()

@@ -34,6 +34,8 @@ def try_tab(session: gr.State, model: gr.State) -> None:
         with gr.Row() if next(session.forms) % 2 else gr.Column(), gr.Column():
             if model is None:
                 gr.HTML(note("Choose a model that is ready."))
+            elif not model.inputs:
+                gr.HTML(note("The server lists no inputs for this model. Use Raw request."))
             else:
                 session.form = FormState(model, session.file_store)
                 _Form(session, session.form)
@@ -54,12 +56,10 @@ class _Form:
                     gr.HTML(note(f"This is a stage of {ensemble}. Choose that for an example."))
                 self._fields = [self._field(tensor) for tensor in model.inputs]
                 self._options = OptionFields(state.options)
-                with gr.Row(equal_height=True):
-                    self._example = gr.Button(
-                        "Load an example", min_width=170, visible=not ensemble
-                    )
-                    self._run = gr.Button("Run", variant="primary", min_width=60)
-                    self._cancel = gr.Button("Cancel", min_width=80)
+                with gr.Row(elem_classes="actions"):
+                    self._example = gr.Button("Load an example", visible=not ensemble)
+                    self._run = gr.Button("Run", variant="primary")
+                    self._cancel = gr.Button("Cancel")
                 self._filters = Filters(model, state.start)
                 with gr.Group(elem_classes="controls"):
                     self._view = gr.Radio(VIEWS, value=AUTO, label="Show as", interactive=True)

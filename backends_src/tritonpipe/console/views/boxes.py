@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -22,6 +22,9 @@ from tritonpipe.vision.framing import Size
 from tritonpipe.vision.labels import name_key
 
 _MOST_DRAWN = 300
+# In pixels on a phone, as style.css has them.
+_PHONE_WIDTH, _ROW_HEIGHT, _LETTER_WIDTH = 366, 16, 8
+_MOST_ROWS = 4
 
 
 def draw_boxes(scene: Scene, by_hand: bool) -> Html | None:
@@ -135,13 +138,29 @@ def _annotated(pixels: Array, found: list[Detection]) -> Html:
         for item in found
     ]
     drawn = picture(outlined(shown, scaled), f"The picture with {len(found)} boxes")
-    captions = (_caption(item, width, height) for item in reversed(scaled))
-    return tag("figure", drawn, *captions)
+    rows = _caption_rows(scaled, _PHONE_WIDTH / width)
+    captions = [_caption(item, row, width, height) for item, row in zip(scaled, rows, strict=True)]
+    return tag("figure", drawn, *reversed(captions))  # The first is on top.
 
 
-def _caption(item: Detection, width: int, height: int) -> Html:
+def _caption_rows(found: list[Detection], scale: float) -> Iterator[int]:
+    """How many rows each caption moves down its box on a phone, to clear those before it."""
+    taken: list[tuple[float, float, float]] = []  # Left and right in pixels, and top in rows.
+    for item in found:
+        x1, y1, _, y2 = (value * scale for value in item.box)
+        length = len(caption(item)) * _LETTER_WIDTH
+        left = min(x1, _PHONE_WIDTH - length)
+        top, bottom = max(y1 / _ROW_HEIGHT - 1, 0), y2 / _ROW_HEIGHT
+        beside = [y for start, end, y in taken if start < left + length and left < end]
+        rows = range(min(_MOST_ROWS, int(bottom - top)))
+        row = next((row for row in rows if all(abs(top + row - y) > 0.9 for y in beside)), 0)
+        taken.append((left, left + length, top + row))
+        yield row
+
+
+def _caption(item: Detection, row: int, width: int, height: int) -> Html:
     """Text over the picture, not in it, so that it keeps its size on a small screen."""
-    place = f"--x:{item.box[0] / width:.2%};--y:{item.box[1] / height:.2%}"
+    place = f"--x:{item.box[0] / width:.2%};--y:{item.box[1] / height:.2%};--row:{row}"
     text = tag("span", caption(item), style=tint(item.class_id))
     return tag("div", text, class_="box-caption", style=place)
 
