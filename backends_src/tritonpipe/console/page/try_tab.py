@@ -87,10 +87,10 @@ class _Form:
         live = [*self._filters.components.values(), *(o for o in options if o not in typed)]
         controls = {*live, *typed, self._view, self._names}
         inputs = controls.union(*(field.components for field in fields))
-        shown = {self._status, self._result, self._curl, self._python}
+        shown = [self._status, self._result, self._curl, self._python]
         if classes := self._filters.components.get("classes"):
-            shown.add(classes)
-        editors = {*typed, *(part for field in fields for part in (field.file, field.text))}
+            shown.append(classes)
+        editors = [*typed, *(part for field in fields for part in (field.file, field.text))]
 
         runs = [
             self._run.click,
