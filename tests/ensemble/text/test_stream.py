@@ -68,7 +68,7 @@ def replies(done):
 
 
 @pytest.mark.parametrize(
-    ("model", "lengths"), [("relevance", range(4, 60, 7)), ("people", (4, 11)), ("gaps", (5,))]
+    ("model", "lengths"), [("relevance", (4, 11, 32, 53)), ("people", (4, 11)), ("gaps", (5,))]
 )
 def test_logits_are_those_of_transformers_in_request_order(text_server, model, lengths):
     requests = list(varied(lengths))

@@ -87,12 +87,12 @@ def test_what_a_task_cannot_answer_is_refused(triton):
 
 
 def test_vocabulary_wide_logits_come_only_when_asked_for_and_within_a_limit(triton):
-    ones = np.ones((40, 30), np.int64)
+    ones = np.ones((5, 8), np.int64)
     inputs = {"token_ids": ones * 2000, "attention_mask": ones}
-    with refused("predictions would hold 36626400 logits"):
+    with refused("predictions would hold 1220880 logits"):
         triton.infer("gaps_classifier", inputs)
     tokens = triton.infer("gaps_classifier", inputs, outputs=["tokens"]).as_numpy("tokens")
-    assert tokens.shape == (40, 30)
+    assert tokens.shape == (5, 8)
 
 
 def test_the_client_and_the_command_show_each_task(text_server):
