@@ -33,7 +33,7 @@ def word_starts(text: str, offsets: Array) -> list[int]:
 def word_offsets(text: str, offsets: Array) -> Array:
     """For each token, the start and the end of its whole word [T,2]."""
     edges = np.array([*word_starts(text, offsets), len(offsets)])
-    words = np.stack([offsets[edges[:-1], 0], offsets[edges[1:] - 1, 1]], axis=1)
+    words: Array = np.stack([offsets[edges[:-1], 0], offsets[edges[1:] - 1, 1]], axis=1)
     return words.repeat(np.diff(edges), axis=0)
 
 
