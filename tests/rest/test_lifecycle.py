@@ -18,7 +18,12 @@ from tests.support.pictures import encoded, noise
 from tests.support.rest import rest_url, wait_until
 from tests.support.server import COMMAND, Server
 from tests.support.tiny_images import save_resnet
-from tests.support.tiny_texts import save_answering_model, save_tagging_model, save_text_model
+from tests.support.tiny_texts import (
+    save_answering_model,
+    save_inference_model,
+    save_tagging_model,
+    save_text_model,
+)
 
 pytestmark = [pytest.mark.server, pytest.mark.slow]
 
@@ -32,12 +37,14 @@ def test_each_other_task_answers_as_openapi_says(tmp_path):
     save_answering_model(tmp_path / "qa")
     save_tagging_model(tmp_path / "names", {"mary": "B-PER"})
     save_text_model(tmp_path / "mood", logits=[0.0, 0.0, 9.0])
+    save_inference_model(tmp_path / "nli")
     save_resnet(tmp_path / "resnet")
     spec = write_spec(
         tmp_path / "pipelines.yaml",
         qa={"task": "question-answering", "model": "qa"},
         names={"task": "token-classification", "model": "names"},
         mood={"task": "text-classification", "model": "mood"},
+        topics={"task": "zero-shot-classification", "model": "nli"},
         kinds={"task": "image-classification", "model": "resnet"},
         features={"task": "image-embedding", "model": "resnet"},
         look={"combine": ["kinds", "features"]},
@@ -46,6 +53,7 @@ def test_each_other_task_answers_as_openapi_says(tmp_path):
         "qa": {"json": {"text": "bad", "text_pair": "bad good bad film bad"}},
         "names": {"content": "good mary"},
         "mood": {"json": {"text": "good", "text_pair": "bad"}, "params": {"top_labels": 1}},
+        "topics": {"content": "good", "params": {"candidate_labels": ["good, bad", "film"]}},
         "look": {"content": encoded(noise(64, 64)), "params": {"top_labels": 2}},
     }
     with (
@@ -57,6 +65,7 @@ def test_each_other_task_answers_as_openapi_says(tmp_path):
     assert found["qa"]["answers"][0]["text"] == "good bad film"
     assert [(it["text"], it["start"]) for it in found["names"]["entities"]] == [("mary", 5)]
     assert [it["label"] for it in found["mood"]["labels"]] == ["LABEL_2"]
+    assert {it["label"] for it in found["topics"]["labels"]} == {"good, bad", "film"}
     assert len(found["look"]["kinds"]["labels"]) == 2
     assert len(found["look"]["features"]["embedding"]) == 32
     for name, result in found.items():

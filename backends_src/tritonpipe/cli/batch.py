@@ -14,7 +14,7 @@ from tritonpipe.cli.terminal import complain, print_json, say, with_progress
 from tritonpipe.client.client import Client, each
 from tritonpipe.client.core import ITEMS_IN_FLIGHT
 from tritonpipe.client.transport import KeyRefused
-from tritonpipe.contract.results import Result
+from tritonpipe.contract.results import Result, json_values
 from tritonpipe.contract.values import is_blank
 from tritonpipe.errors import InvalidInput, TritonpipeError
 from tritonpipe.files import table_writers
@@ -29,7 +29,6 @@ from tritonpipe.files.batches import (
 )
 from tritonpipe.files.outputs import ResultWriter, check_output
 from tritonpipe.files.pictures import find_pictures
-from tritonpipe.files.result_columns import json_fields
 from tritonpipe.files.texts import CONTEXT, PAIR, STDIN
 from tritonpipe.tasks.task import DETECTOR, PipelineKind
 
@@ -120,7 +119,7 @@ def by_path(show: Callable[[str, Any], None]) -> Show:
 
 def print_result(item: BatchItem, result: Result) -> None:
     """The line of --json."""
-    print_json({**_echo(item), **json_fields(result)})
+    print_json({**_echo(item), **json_values(result)})
 
 
 @dataclass

@@ -11,8 +11,8 @@ from tritonpipe.cli.connection import connect
 from tritonpipe.cli.results import show_ranking
 from tritonpipe.cli.terminal import print_json
 from tritonpipe.client.options import LengthOptions
+from tritonpipe.contract.results import json_values
 from tritonpipe.files.batches import BatchItem, Field
-from tritonpipe.files.result_columns import json_fields
 from tritonpipe.files.table_writers import table_writer
 from tritonpipe.files.texts import DOCUMENT, QUERY
 from tritonpipe.tasks.rerank import Relevance
@@ -74,7 +74,7 @@ def command(
     for asked, ranking in rankings.items():
         if as_json:
             for item, result in ranking:
-                print_json({"index": item.index, **item.texts, **json_fields(result)})
+                print_json({"index": item.index, **item.texts, **json_values(result)})
         else:
             show_ranking(asked, [(item.texts[DOCUMENT.role], result) for item, result in ranking])
     raise Exit(status)

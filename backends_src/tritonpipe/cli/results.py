@@ -11,9 +11,9 @@ from tritonpipe.contract.results import (
     LabelScore,
     TextResult,
     attribute_names,
+    json_values,
     to_json,
 )
-from tritonpipe.files.result_columns import json_fields
 from tritonpipe.tasks.image_classification import ImageLabels
 from tritonpipe.tasks.image_embedding import Embedding
 from tritonpipe.tasks.question_answering import Answers
@@ -65,7 +65,7 @@ def show_text_result(text: str, result: TextResult, top: int | None = 1) -> None
     lines = [_scores(ranking.labels) for ranking in rankings]
     lines += [f"{span.label} {span.score:.3f}  {one_line(span.text)}" for span in spans or ()]
     out.print(Text.assemble((words, "bold"), note), soft_wrap=True)
-    for line in lines or [to_json(json_fields(result)) if spans is None else "no entities"]:
+    for line in lines or [to_json(json_values(result)) if spans is None else "no entities"]:
         out.print(f"  {printable(line)}", soft_wrap=True)
 
 

@@ -1,7 +1,9 @@
 """The results that several tasks share, and their JSON form."""
 
 import json
+import math
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -30,6 +32,29 @@ _ENCODER = json.JSONEncoder(default=json_members, ensure_ascii=False)
 def to_json(result: Any) -> str:
     """A result, or a dict that holds some, as one line of JSON."""
     return _ENCODER.encode(result)
+
+
+def json_values(value: Any) -> Any:
+    """A result, or anything that holds some, in JSON's own types, for `--json` and the REST API.
+
+    Arrays become lists, bytes base64, and NaN and infinity None.
+    """
+    match value:
+        case str():  # A user's JSON may hold a lone surrogate, which UTF-8 can't.
+            return value if value.isascii() else value.encode(errors="replace").decode()
+        case float():
+            return value if math.isfinite(value) else None
+        case int() | None:
+            return value
+        case list() | tuple():
+            return list(map(json_values, value))
+        case np.ndarray() | np.generic():
+            finite = value.dtype.kind == "f" and np.isfinite(value).all()
+            return value.tolist() if finite else json_values(value.tolist())
+        case bytes():
+            return b64encode(value).decode()
+    members = value if isinstance(value, Mapping) else json_members(value)
+    return {json_values(name): json_values(member) for name, member in members.items()}
 
 
 class Result(ABC):

@@ -1,13 +1,9 @@
-"""A result as the values of JSON, and as the cells of a table."""
+"""A result as the cells of a table."""
 
-import math
-from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from tritonpipe.contract.results import Classification, Detection, Detections, Result, json_members
+from tritonpipe.contract.results import Classification, Detection, Detections, Result, json_values
 from tritonpipe.files.tables import unused_name
 from tritonpipe.tasks.image_classification import ImageLabels
 from tritonpipe.tasks.question_answering import Answers
@@ -21,19 +17,14 @@ DETECTION_COLUMNS = (
 )
 
 
-def json_fields(result: Result) -> Cells:
-    """For --json. In arrays and custom steps' outputs, bytes become base64 and NaN null."""
-    return {name: _for_json(value) for name, value in json_members(result).items()}
-
-
 def result_object(result: Result) -> Cells:
     """For JSON Lines: all of the result, after the fields of its best label or answer."""
-    return _ranked(_choices(result)[:1]) | json_fields(result)
+    return {**_ranked(_choices(result)[:1]), **json_values(result)}
 
 
 def result_rows(result: Result, top: int | None = 1) -> list[Cells]:
     """For CSV: one row, or one for each detection, with the `top` best labels or answers."""
-    fields = json_fields(result)
+    fields = json_values(result)
     added = fields.pop("outputs", {})
     rows = [fields]
     if isinstance(result, Detections):
@@ -75,17 +66,3 @@ def _detection(found: Detection) -> Cells:
         else:  # A custom step may set any value.
             cells[unused_name(name, cells)] = attribute
     return cells
-
-
-def _for_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind == "f" and np.isfinite(value).all():
-            return value.tolist()
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: _for_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_for_json, value))
-    if isinstance(value, bytes):
-        return b64encode(value).decode()
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,20 +1,17 @@
 """JSON in and out, at a cost that does not hold up the event loop."""
 
 import asyncio
-import base64
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import is_dataclass
 from typing import Any, NoReturn, TypeVar
 
-import numpy as np
 import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
 from tritonpipe.client.ordering import batches
-from tritonpipe.contract.results import json_members
+from tritonpipe.contract.results import json_values
 from tritonpipe.contract.settings import MIB
 from tritonpipe.contract.values import explain
 from tritonpipe.rest.errors import Refusal
@@ -82,7 +79,7 @@ def encoded_reply(data: bytes) -> Response:
 
 
 def encode(value: Any) -> bytes:
-    """Takes only JSON's own types. NaN and infinity become null."""
+    """Takes only JSON's own types, as `json_values` gives them."""
     # This writes floats ten times as fast as the json module does.
     return pydantic_core.to_json(value, inf_nan_mode="null")
 
@@ -95,20 +92,3 @@ async def encode_list(items: Iterable[Any]) -> bytes:
             await asyncio.sleep(0)
         parts.append(encode(some)[1:-1])
     return b"[%b]" % b",".join(parts)
-
-
-def json_values(value: Any) -> Any:
-    """Results in JSON's own types, as `--json` prints them. Bytes become base64."""
-    match value:
-        case str():  # An error may quote a lone surrogate, which UTF-8 can't hold.
-            return value if value.isascii() else value.encode(errors="replace").decode()
-        case int() | float() | None:
-            return value
-        case list() | tuple():
-            return list(map(json_values, value))
-        case np.ndarray() | np.generic():
-            return value.tolist()
-        case bytes():
-            return base64.b64encode(value).decode()
-    members = json_members(value) if is_dataclass(value) else value
-    return {json_values(name): json_values(member) for name, member in members.items()}

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from tritonpipe.client.transport import Json
 from tritonpipe.contract import tensors as t
+from tritonpipe.contract.results import json_values
 from tritonpipe.contract.values import is_blank, unknown
 from tritonpipe.rest.catalogue import Pipeline
 from tritonpipe.rest.errors import Refusal
@@ -22,7 +23,6 @@ from tritonpipe.rest.json_bodies import (
     encode_list,
     encoded_reply,
     json_reply,
-    json_values,
     parse,
     read_body,
     validated,
