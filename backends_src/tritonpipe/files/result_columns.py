@@ -29,7 +29,7 @@ def result_rows(result: Result, top: int | None = 1) -> list[Cells]:
     rows = [fields]
     if isinstance(result, Detections):
         size = {"image_width": result.width, "image_height": result.height}
-        cut = {"crops_truncated": result.crops_truncated} if result.crops_truncated else {}
+        cut: Cells = {"crops_truncated": result.crops_truncated} if result.crops_truncated else {}
         rows = [size | _detection(found) | cut for found in result.detections] or [size]
     elif isinstance(result, Classification | Answers):
         cut = {} if isinstance(result, ImageLabels) else {"truncated": result.truncated}

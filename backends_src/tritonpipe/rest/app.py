@@ -85,4 +85,4 @@ async def _leave_to_guard(request: Request, error: Exception) -> Response:
 def _error_body(path: str, error: HTTPException) -> Json:
     if path.startswith(("/v1/rerank", "/v2/")):
         return cohere.error_body(error)
-    return (openai if path.startswith("/v1/") else plain).error_body(error)
+    return openai.error_body(error) if path.startswith("/v1/") else plain.error_body(error)

@@ -54,8 +54,8 @@ class Column:
 
 def _as_bytes(entry: object, may_be_empty: bool) -> bytes:
     if not isinstance(entry, str | bytes):
-        kind = {list: "a list", dict: "an object"}.get(type(entry))
-        raise ValueError(f"expected a string, got {kind or quoted(entry)}")
+        kinds: dict[type, str] = {list: "a list", dict: "an object"}
+        raise ValueError(f"expected a string, got {kinds.get(type(entry)) or quoted(entry)}")
     if not entry and not may_be_empty:
         raise ValueError("is empty")
     try:
