@@ -4,66 +4,70 @@ import base64
 import json
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import urllib3
 import yaml
 
-import in_process
+import environments
 from tritonpipe import Client, ServerError
 from tritonpipe.bench.load import Timing, with_clients
 from tritonpipe.client.inputs import cell
+from tritonpipe.contract.metrics import NETWORK_INSTANCES
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
 from tritonpipe.server.addresses import ANY_FREE_PORTS
 from tritonpipe.server.serving import ServeOptions, serve_repository, serve_spec
-from works import Work
+from works import Options, Work
+
+_HERE = Path(__file__).parent
+_HTTP = urllib3.PoolManager(maxsize=256, retries=False)
 
 
-@dataclass
-class Contender:
-    time: Callable[[Sequence[int], int], Timing]
-    """Times the items with these numbers, sent by so many clients."""
-    url: str | None = None
-    labels: dict[int, str] = field(default_factory=dict)
-    """What it answered to each sentence."""
+@dataclass(frozen=True)
+class Turn:
+    timing: Timing
+    answers: list[Any]
+    """One for each item; None where a contender's answers are not scored."""
+    precision: str
 
 
-def _served(work: Work, data: Path, ask: Callable[[bytes], str | None], url: str) -> Contender:
-    items = [item.encode() if work.text else item for item in work.items(data)]
+Contender = Callable[[Sequence[Any], int, Options], Turn]
+"""Times these items, sent by so many clients. The first call waits until it has started."""
 
-    def timed(numbers: Sequence[int], clients: int) -> Timing:
+
+def _served(ask: Callable[..., Any], precision: str) -> Contender:
+    def timed(items: Sequence[Any], clients: int, options: Options) -> Turn:
+        answers = [None] * len(items)
+
         def call(index: int) -> None:
-            contender.labels[numbers[index]] = ask(items[numbers[index]])
+            answers[index] = ask(items[index], **options)
 
-        return with_clients(call, clients, requests=len(numbers))
+        return Turn(with_clients(call, clients, requests=len(items)), answers, precision)
 
-    contender = Contender(timed, url)
-    return contender
+    return timed
 
 
 @contextmanager
-def our_server(
-    pipelines: dict[str, dict[str, str]], device: str, rendered: bool = False
-) -> Iterator[object]:
+def our_server(pipelines: dict[str, Any], device: str, rendered: bool = False) -> Iterator[Any]:
     """Fitted to this machine, or as `render` writes it for any."""
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "pipelines.yaml").write_text(
-            yaml.safe_dump({"pipelines": pipelines})
-        )
+    with _spec_file(pipelines) as path:
         spec, serving = load_spec(path), ServeOptions(device=device)
         if rendered:
-            write(render(spec), repository := Path(folder) / "model_repository")
+            write(render(spec), repository := path.with_name("model_repository"))
         with (
             serve_repository(repository, serving)
             if rendered
@@ -74,21 +78,34 @@ def our_server(
 
 @contextmanager
 def ours(
-    work: Work, data: Path, device: str, precision: str, rendered: bool = False
+    work: Work, data: Path, device: str, precision: str = "auto", rendered: bool = False
 ) -> Iterator[Contender]:
-    pipeline = work.pipeline(data) | {"precision": precision}
-    name, result = ("TEXT", "RESULT") if work.text else ("IMAGE", "DETECTIONS")
     with (
-        our_server({work.name: pipeline}, device, rendered) as triton,
-        Client(triton.addresses.http_url, retry_for=0) as client,
+        our_server(work.pipelines(data, precision), device, rendered) as triton,
+        Client(triton.addresses.grpc_url, retry_for=0) as client,
+    ):
+        chosen = _chosen_precision(triton.addresses.metrics_url)
+        yield _served(partial(work.task.ask, client, work.name), chosen)
+
+
+@contextmanager
+def our_rest(
+    work: Work, data: Path, device: str, precision: str = "auto", encoding: str = "base64"
+) -> Iterator[Contender]:
+    ports, rest_port = ANY_FREE_PORTS.reserved(), ANY_FREE_PORTS.reserved().http
+    flags = [f"--{kind}-port={getattr(ports, kind)}" for kind in ("http", "grpc", "metrics")]
+    flags += ["--rest", f"--rest-port={rest_port}", f"--device={device}"]
+    ask = partial(_embeddings, f"http://127.0.0.1:{rest_port}", work.name, encoding)
+    with (
+        _spec_file(work.pipelines(data, precision)) as spec,
+        _process(sys.executable, "-m", "tritonpipe", "serve", f"--spec={spec}", *flags) as process,
     ):
 
-        def ask(item: bytes) -> str | None:
-            reply = client.infer(work.name, {name: cell(item)}, outputs=[result])
-            found = json.loads(reply[result][0, 0])
-            return found["labels"][0]["label"] if work.text else None
+        def timed(*turn: Any) -> Turn:
+            _wait_for(f"http://127.0.0.1:{rest_port}/v1/models", process)
+            return _served(ask, _chosen_precision(ports.metrics_url))(*turn)
 
-        yield _served(work, data, ask, client.url)
+        yield timed
 
 
 @contextmanager
@@ -99,58 +116,141 @@ def plain_triton(work: Work, data: Path, device: str, batching: bool) -> Iterato
         write_repository(Path(folder), work, data, device, batching)
         with (
             serve_repository(Path(folder), ServeOptions()) as triton,
-            Client(triton.addresses.http_url, retry_for=0) as client,
+            Client(triton.addresses.grpc_url, retry_for=0) as client,
         ):
 
-            def ask(item: bytes) -> str | None:
-                reply = client.infer("plain", {"ITEM": cell(item)})
+            def ask(item: bytes | str, **ignored: float) -> str | None:
+                reply = client.infer("plain", {"ITEM": cell(_as_bytes(item))})
                 return json.loads(reply["JSON"][0, 0]).get("label")
 
-            yield _served(work, data, ask, client.url)
+            yield _served(ask, "fp32")
 
 
 @contextmanager
 def litserve(work: Work, data: Path, device: str) -> Iterator[Contender]:
     port = ANY_FREE_PORTS.reserved().http
-    url, pool = f"http://127.0.0.1:{port}", urllib3.PoolManager(maxsize=256, retries=False)
-    script = Path(__file__).with_name("peer_litserve.py")
-    command = [sys.executable, script, work.name, data, device, str(port)]
+    url, python = f"http://127.0.0.1:{port}", environments.python("litserve")
 
-    def ask(item: bytes) -> str | None:
-        reply = pool.request(
-            "POST", f"{url}/predict", json={"item": base64.b64encode(item).decode()}
-        )
-        if reply.status != 200:
-            raise ServerError(f"LitServe answered {reply.status}")
-        return reply.json().get("label")
+    def ask(item: bytes | str, **ignored: float) -> str | None:
+        body = {"item": base64.b64encode(_as_bytes(item)).decode()}
+        return _post(f"{url}/predict", body).get("label")
 
-    def timed(numbers: Sequence[int], clients: int) -> Timing:
-        os.killpg(process.pid, signal.SIGCONT)
-        pool.clear()  # It is about to find that its idle connections have timed out.
-        try:
-            return awake(numbers, clients)
-        finally:  # Idle, it polls, and would take time from the others.
-            os.killpg(process.pid, signal.SIGSTOP)
+    with _process(python, _HERE / "peer_litserve.py", work.name, data, device, port) as process:
+        yield _paused_between_turns(_served(ask, "fp32"), process, f"{url}/health")
 
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
-        try:
-            while process.poll() is None:
-                with suppress(urllib3.exceptions.HTTPError):
-                    if pool.request("GET", f"{url}/health").status == 200:
-                        break
-                time.sleep(0.5)
-            contender = _served(work, data, ask, url)
-            awake, contender.time = contender.time, timed
-            yield contender
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
+
+@contextmanager
+def infinity(
+    flags: Sequence[str], precision: str, work: Work, data: Path, device: str
+) -> Iterator[Contender]:
+    port = ANY_FREE_PORTS.reserved().http
+    url = f"http://127.0.0.1:{port}"
+    command = [environments.python("infinity-emb").with_name("infinity_emb"), "v2", *flags]
+    command += ["--host=127.0.0.1", f"--port={port}", "--url-prefix=/v1", f"--device={device}"]
+    command += [f"--served-model-name={work.name}", "--no-model-warmup", "--log-level=error"]
+    # It keeps one optimised ONNX file in its cache, whichever file that was made from.
+    cache = str(environments.FOLDER / "infinity-emb" / precision)
+    with _process(*command, INFINITY_HOME=cache, HUGGINGFACE_HUB_CACHE=cache) as process:
+        contender = _served(partial(_embeddings, url, work.name, "base64"), precision)
+        yield _paused_between_turns(contender, process, f"{url}/health")
 
 
 @contextmanager
 def no_server(
-    make: Callable[..., object], work: Work, data: Path, device: str
+    make: Callable[..., object], package: str, work: Work, data: Path, device: str
 ) -> Iterator[Contender]:
-    """In place of that many clients, it takes batches of that size."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(in_process.start, make, work, data, device).result()
-        yield Contender(lambda numbers, size: pool.submit(in_process.timed, numbers, size).result())
+    """`make` gives an `in_process.Runner`, in the environment that has `package`."""
+    here, there = multiprocessing.Pipe()
+    command = [environments.python(package), _HERE / "in_process.py", there.fileno()]
+
+    def timed(*turn: Any) -> Turn:
+        here.send(turn)
+        return Turn(*here.recv())
+
+    with here, _process(*command, pass_fds=[there.fileno()]):
+        there.close()
+        here.send(partial(make, work, data, device))
+        yield timed
+
+
+@contextmanager
+def _spec_file(pipelines: dict[str, Any]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "pipelines.yaml"
+        path.write_text(yaml.safe_dump({"pipelines": pipelines}))
+        yield path
+
+
+@contextmanager
+def _process(
+    *command: object, pass_fds: Sequence[int] = (), **variables: str
+) -> Iterator[subprocess.Popen]:
+    """Leads a process group, so that its workers can be paused and ended with it."""
+    with subprocess.Popen(
+        list(map(str, command)),
+        env=os.environ | environments.NO_TELEMETRY | variables,
+        stdout=subprocess.DEVNULL,
+        pass_fds=pass_fds,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGCONT)
+                process.terminate()
+                process.wait(15)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _paused_between_turns(awake: Contender, process: subprocess.Popen, health: str) -> Contender:
+    """For a server that polls when it is idle, which would take time from the others."""
+
+    def timed(*turn: Any) -> Turn:
+        os.killpg(process.pid, signal.SIGCONT)
+        try:
+            _wait_for(health, process)
+            return awake(*turn)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGSTOP)
+
+    return timed
+
+
+def _wait_for(url: str, process: subprocess.Popen) -> None:
+    _HTTP.clear()  # The server may be about to find that its idle connections have timed out.
+    while process.poll() is None:
+        with suppress(urllib3.exceptions.HTTPError):
+            if _HTTP.request("GET", url).status == 200:
+                return
+        time.sleep(0.5)
+    raise RuntimeError(f"this server has stopped: {' '.join(process.args)}")
+
+
+def _chosen_precision(metrics_url: str) -> str:
+    """Of a cascade's networks, the lower."""
+    metrics = _HTTP.request("GET", metrics_url).data.decode()
+    found = re.findall(rf'^{NETWORK_INSTANCES}\{{.*precision="(\w+)"', metrics, re.MULTILINE)
+    return min(found, key=lambda precision: precision == "fp32")
+
+
+def _embeddings(url: str, model: str, encoding: str, texts: list[str]) -> np.ndarray:
+    """Asks as OpenAI's client does."""
+    body = {"model": model, "input": texts, "encoding_format": encoding}
+    rows = [each["embedding"] for each in _post(f"{url}/v1/embeddings", body)["data"]]
+    if encoding == "base64":
+        rows = [np.frombuffer(base64.b64decode(row), "<f4") for row in rows]
+    return np.array(rows, np.float32)
+
+
+def _post(url: str, body: dict[str, Any]) -> Any:
+    reply = _HTTP.request("POST", url, json=body)
+    if reply.status != 200:
+        raise ServerError(f"{url} answered {reply.status}")
+    return reply.json()
+
+
+def _as_bytes(item: bytes | str) -> bytes:
+    return item.encode() if isinstance(item, str) else item

@@ -12,11 +12,11 @@ from statistics import mean
 
 import psutil
 
+from samples import photos, sentences
 from tritonpipe import Client
 from tritonpipe.bench.load import with_clients
 from tritonpipe.repository.spec_file import STARTER
 from tritonpipe.server.addresses import ANY_FREE_PORTS
-from works import photos, sentences
 
 _PHOTOS_A_ROUND, _ROUNDS = 25, 4
 _SAMPLE_SECONDS = 0.5
@@ -53,7 +53,7 @@ def _load(client: Client, data: Path, turn: int) -> None:
     files, texts = photos(data)[turn * _PHOTOS_A_ROUND :], sentences(data)
     for timing in (
         with_clients(lambda n: client.detect(files[n]), 8, requests=_PHOTOS_A_ROUND),
-        with_clients(lambda n: client.classify(texts[n].text), 32, requests=len(texts)),
+        with_clients(lambda n: client.classify(texts[n]), 32, requests=len(texts)),
     ):
         if timing.errors:
             raise RuntimeError(f"requests failed: {timing.errors}")

@@ -1,13 +1,16 @@
-"""Measures tritonpipe beside its peers, and rewrites the figures in docs/performance.md."""
+"""Measures tritonpipe beside its peers, and rewrites the figures in the docs and the README."""
 
 import argparse
+import os
 import re
 import signal
-import sys
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
 
+import environments
 import footprint
+import lineup
+import pages
 import postprocess
 import stream
 import tables
@@ -15,61 +18,69 @@ from race import race
 from tritonpipe.machine import cores
 from works import WORKS
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "performance.md"
 SMALL_PARTS = {"footprint": footprint, "postprocess": postprocess, "stream": stream}
+_WITHOUT_BF16 = (
+    "SSE41",
+    "AVX",
+    "AVX2",
+    "AVX2_VNNI",
+    "AVX2_VNNI_2",
+    "AVX512_CORE",
+    "AVX512_CORE_VNNI",
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*WORKS, *SMALL_PARTS], help="default: all")
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
+    parser.add_argument("--strongest", action="store_true", help="only us and the strongest peers")
+    parser.add_argument("--data", type=Path, default=pages.ROOT.parent / "shared" / "data")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, help="default: 4 for DETR, 16 for the others")
-    parser.add_argument("--quick", action="store_true", help="no accuracy, and write nothing")
+    parser.add_argument("--rounds", type=int, help="default: 3 to 5, by the work")
+    parser.add_argument("--quick", action="store_true", help="short rounds, unscored and unsaved")
     options = parser.parse_args()
     data, device = options.data.resolve(), options.device
     if not (data / "coco").is_dir():
         parser.error(f"there is no test data in {data}; docs/performance.md says what is needed")
-    parts = options.only or [*WORKS, *(SMALL_PARTS if device == "cpu" else ())]
-
-    def publish(section: str, text: str, whole: bool = True) -> None:
-        print(text, end="\n\n", flush=True)
-        if whole and not options.quick:
-            marked = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- /{section} -->)", re.DOTALL)
-            PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text()))
+    parts = options.only or [
+        *WORKS,
+        *(() if options.strongest or device == "cuda" else SMALL_PARTS),
+    ]
 
     # First, since a process that has torch loaded would take a share of its pages off the PSS.
-    for name, part in SMALL_PARTS.items():
-        if name in parts:
-            publish(name, part.measure(data, device))
-    results = {}
-    for name, work in WORKS.items():
-        if name in parts:
-            rounds = options.rounds or work.rounds
-            results[name] = race(work, data, device, rounds, accuracy=not options.quick)
-            print(tables.figures({name: results[name]}), file=sys.stderr)
-    if results:
-        picture, whole = f"performance-{device}.png", len(results) == len(WORKS)
-        if whole and not options.quick:
-            tables.chart(results, PAGE.with_name(picture))
-        blocks = [_hardware(device), f"![Throughput]({picture})", tables.figures(results)]
-        publish(device, "\n\n".join([*blocks, tables.ratios(results)]), whole)
+    for name in filter(parts.__contains__, SMALL_PARTS):
+        print(text := SMALL_PARTS[name].measure(data, device), end="\n\n", flush=True)
+        if not options.quick:
+            pages.replace_section(name, text)
+    kind, machine = _machine(device)
+    for name in filter(parts.__contains__, WORKS):
+        work = replace(WORKS[name], rounds=options.rounds or WORKS[name].rounds)
+        if options.quick:
+            work = replace(work, crowd=2 * work.clients)
+        entrants = lineup.entrants(work, kind, options.strongest)
+        results, gflops = race(work, entrants, data, device, accuracy=not options.quick)
+        versions = {each.package: environments.version(each.package) for each in entrants}
+        measurement = tables.Measurement(machine, versions, gflops, results)
+        print(tables.figures({name: measurement}), end="\n\n", flush=True)
+        if not options.quick:
+            pages.record(kind, name, measurement)
 
 
-def _hardware(device: str) -> str:
+def _machine(device: str) -> tuple[str, str]:
+    """Its kind, and its description."""
     import torch
 
     from tritonpipe.networks.runtime import has_native_bf16
 
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    vectors = torch.backends.cpu.get_cpu_capability()
-    bf16 = "native BF16" if has_native_bf16() else "no native BF16"
-    cpu = f"{cores()} cores of {name[1] if name else 'a CPU'} ({vectors}, {bf16})"
-    gpu = f"{torch.cuda.get_device_name()} and " if device == "cuda" else ""
-    libraries = ("torch", "transformers", "onnxruntime", "litserve")
-    versions = ", ".join(f"{library} {version(library)}" for library in libraries)
-    return f"Measured on {gpu}{cpu}, with {versions}."
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    bf16 = has_native_bf16() and limit not in _WITHOUT_BF16
+    traits = [torch.backends.cpu.get_cpu_capability(), "native BF16" if bf16 else "no native BF16"]
+    traits += [f"`ONEDNN_MAX_CPU_ISA={limit}`"] if limit else []
+    cpu = f"{cores()} cores of {name[1] if name else 'a CPU'} ({', '.join(traits)})"
+    if device == "cuda":
+        return lineup.CUDA, f"{torch.cuda.get_device_name()} and {cpu}"
+    return lineup.BF16 if bf16 else lineup.FP32, cpu
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from works import WORKS
 
 class Api(litserve.LitAPI):
     def __init__(self, work: str, data: str) -> None:
-        super().__init__(max_batch_size=WORKS[work].batch, batch_timeout=0.01)
+        super().__init__(max_batch_size=WORKS[work].clients, batch_timeout=0.01)
         self._work, self._data = work, Path(data)
 
     def setup(self, device: str) -> None:

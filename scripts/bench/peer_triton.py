@@ -52,11 +52,13 @@ def write_repository(folder: Path, work: Work, data: Path, device: str, batching
     places = {"here": str(Path(__file__).parent), "data": str(data)}
     steps = []
     for step, ends in tensors.items():
-        config = model_config(step, *ends, max_batch_size=work.batch, backend="python")
+        config = model_config(step, *ends, max_batch_size=work.clients, backend="python")
         if batching and step == "network":
             config.dynamic_batching.max_queue_delay_microseconds = 1000
             config.input[0].allow_ragged_batch = True
         code = _MODEL_PY.format(work=work.name, device=device, results=_RESULTS[step], **places)
         steps.append((config, code))
-    whole = model_config("plain", [_ITEM], [_JSON], max_batch_size=work.batch, platform="ensemble")
+    whole = model_config(
+        "plain", [_ITEM], [_JSON], max_batch_size=work.clients, platform="ensemble"
+    )
     write_ensemble(folder, whole, steps)

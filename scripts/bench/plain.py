@@ -92,7 +92,7 @@ class Ssd:
     raw = (("scores", "FP32", (1917, 90)), ("boxes", "FP32", (1917, 4)))
 
     def __init__(self, data: Path, device: str) -> None:
-        self._file, self._device = data / WORKS["ssd"].model, device
+        self._file, self._device = Path(WORKS["ssd"].source(data)), device
 
     @cached_property
     def _model(self) -> Any:

@@ -1,103 +1,118 @@
 """Runs us and the peers in turns on one piece of work."""
 
 import sys
+import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+from typing import Any
 
-import numpy as np
-
-import contenders
-import in_process
-from tritonpipe import Client
+import flops
+from contenders import Contender
+from lineup import Entrant
 from tritonpipe.bench.load import Timing
-from tritonpipe.evaluation import coco
-from works import Work, sentences
+from works import Options, Work
 
-OURS, OURS_FP32 = "tritonpipe", "tritonpipe in FP32"
-RENDERED = "tritonpipe, with `serve --repo`"
-BARE, PIPELINE = "our bare network, in process", "transformers' pipeline, in process"
-PLAIN, BATCHED, LITSERVE = "plain Triton ensemble", "the same with dynamic batching", "LitServe"
-_GPU_CLIENTS, _GPU_ROUND = (8, 32, 128), 1024
+_GPU_LOADS = {1: 50, 8: 1024, 32: 1024, 128: 1024}
 
 
 @dataclass(frozen=True)
 class Result:
     throughput: float
+    """Photos or texts a second."""
     latency_ms: float
     """The median, for one client."""
-    accuracy: float | None
-    """AP, or sentences that are right."""
-    client_bound: bool
+    accuracy: str = ""
+    precision: str = ""
+    share: float | None = None
+    """Of the CPU's matrix-product rate in that precision."""
+    client_bound: bool = False
 
 
-def race(work: Work, data: Path, device: str, rounds: int, accuracy: bool) -> dict[str, Result]:
-    entrants = {OURS: contenders.ours(work, data, device, "auto")}
-    if lowers_precision(work, device):
-        entrants[OURS_FP32] = contenders.ours(work, data, device, "fp32")
-    entrants[BARE] = contenders.no_server(in_process.bare_network, work, data, device)
-    if work.name == "ssd" and device == "cpu":  # The one case where fitting changes the network.
-        entrants[RENDERED] = contenders.ours(work, data, device, "auto", rendered=True)
-    if work.name != "ssd":
-        entrants[PIPELINE] = contenders.no_server(
-            in_process.transformers_pipeline, work, data, device
-        )
-    entrants[PLAIN] = contenders.plain_triton(work, data, device, batching=False)
-    entrants[BATCHED] = contenders.plain_triton(work, data, device, batching=True)
-    entrants[LITSERVE] = contenders.litserve(work, data, device)
+class _Record:
+    """What one contender has done so far."""
 
-    crowds = (
-        dict.fromkeys(_GPU_CLIENTS, _GPU_ROUND) if device == "cuda" else {work.clients: work.crowd}
-    )
-    loads, count = {1: max(work.alone, 50 * (device == "cuda")), **crowds}, len(work.items(data))
-    timings: dict[str, dict[int, list[Timing]]] = defaultdict(lambda: defaultdict(list))
+    def __init__(self, contender: Contender, work: Work, data: Path) -> None:
+        self._contender, self._work, self._items = contender, work, work.task.items(data)
+        self._answers: dict[int, Any] = {}
+        self._is_scored = True
+        self.timings: dict[int, list[Timing]] = defaultdict(list)
+        self.precision = ""
+
+    def run(self, numbers: Sequence[int], clients: int, options: Options) -> Timing:
+        numbers = [number % len(self._items) for number in numbers]
+        turn = self._contender([self._items[number] for number in numbers], clients, options)
+        if errors := turn.timing.errors:
+            raise RuntimeError(f"requests failed, so the figures would mean nothing: {errors}")
+        if options == self._work.scored:
+            self._answers.update(zip(numbers, turn.answers, strict=True))
+        self._is_scored = turn.answers[0] is not None
+        self.precision = self._work.file_precision or turn.precision
+        return turn.timing
+
+    def answers(self) -> list[Any] | None:
+        """To every item. It asks for those that the timed rounds did not supply."""
+        if not self._is_scored:
+            return None
+        numbers = range(len(self._items))
+        if missing := [number for number in numbers if number not in self._answers]:
+            self.run(missing, self._work.clients, self._work.scored)
+        return [self._answers[number] for number in numbers]
+
+
+def race(
+    work: Work, entrants: list[Entrant], data: Path, device: str, accuracy: bool
+) -> tuple[dict[str, Result], dict[str, float]]:
+    """Each entrant's result, and the CPU's GFLOP/s in each precision that they used."""
+    loads = _GPU_LOADS if device == "cuda" else {1: work.alone, work.clients: work.crowd}
+    sampled, started = defaultdict(list), time.monotonic()
+
+    def report(step: str) -> None:
+        print(f"{work.title}, {time.monotonic() - started:.0f} s: {step}", file=sys.stderr)
+
     with ExitStack() as stack:
-        running = {}
-        for name, entrant in entrants.items():
-            print(f"{work.title}: starting {name}", file=sys.stderr)
-            running[name] = stack.enter_context(entrant)
+        records = {}
+        for entrant in reversed(entrants):  # The peers load in the background while ours start.
+            report(f"starting {entrant.name}")
+            contender = stack.enter_context(entrant.start(work, data, device))
+            records = {entrant.name: _Record(contender, work, data), **records}
+        for record in records.values():
             for clients in loads:  # To warm up, with the items that the rounds come to last.
-                running[name].time([(-1 - n) % count for n in range(2 * clients)], clients)
-        for turn in range(rounds):
-            print(f"{work.title}: round {turn + 1} of {rounds}", file=sys.stderr)
+                record.run(range(-clients, 0), clients, work.timed)
+        for turn in range(work.rounds):
+            report(f"round {turn + 1} of {work.rounds}")
             for clients, size in loads.items():
-                numbers = [(turn * size + n) % count for n in range(size)]
-                for name in list(running)[:: -1 if turn % 2 else 1]:
-                    timings[name][clients].append(running[name].time(numbers, clients))
-        return {
-            name: _result(timings[name], _accuracy(work, data, name, each) if accuracy else None)
-            for name, each in running.items()
-        }
+                numbers = range(turn * size, (turn + 1) * size)
+                for record in list(records.values())[:: -1 if turn % 2 else 1]:
+                    record.timings[clients].append(record.run(numbers, clients, work.timed))
+            if device == "cpu":
+                for precision in sorted({record.precision for record in records.values()}):
+                    sampled[precision].append(flops.matrix_product_rate(precision))
+        report("scoring")
+        answers = {name: each.answers() if accuracy else None for name, each in records.items()}
+    rates = {precision: median(each) for precision, each in sampled.items()}
+    reference, results = answers[entrants[-1].name], {}
+    for name, record in records.items():
+        score = work.task.score(data, answers[name], reference) if answers[name] else ""
+        results[name] = _result(work, record, score, rates.get(record.precision))
+    report("done")
+    return results, rates
 
 
-def lowers_precision(work: Work, device: str) -> bool:
-    from tritonpipe.networks.runtime import has_native_bf16
-
-    return device == "cuda" or (work.name != "ssd" and has_native_bf16())
-
-
-def _result(timings: dict[int, list[Timing]], accuracy: float | None) -> Result:
-    if errors := [t.errors for rounds in timings.values() for t in rounds if t.errors]:
-        raise RuntimeError(f"requests failed, so the figures would mean nothing: {errors[0]}")
-
+def _result(work: Work, record: _Record, accuracy: str, rate: float | None) -> Result:
     def throughput(rounds: list[Timing]) -> float:
         return sum(len(t.latencies) for t in rounds) / sum(t.seconds for t in rounds)
 
-    best = max(timings.values(), key=throughput)  # Some are at their best with one at a time.
-    latency = float(np.median([latency for t in timings[1] for latency in t.latencies]))
-    return Result(throughput(best), latency * 1000, accuracy, any(t.client_bound for t in best))
-
-
-def _accuracy(work: Work, data: Path, name: str, contender: contenders.Contender) -> float | None:
-    if work.text and contender.url:
-        truth = [("NEGATIVE", "POSITIVE")[int(example.label)] for example in sentences(data)]
-        contender.time([n for n in range(len(truth)) if n not in contender.labels], work.clients)
-        return sum(contender.labels[n] == label for n, label in enumerate(truth))
-    if name not in (OURS, OURS_FP32, RENDERED):
-        return None
-    annotations = coco.Annotations.read(data / "coco" / "instances.json")
-    paths = [data / "coco" / "images" / image.file_name for image in annotations.images]
-    with Client(contender.url) as client:
-        found = client.detect_many(paths, model=work.name, **coco.OPTIONS)
-        return 100 * coco.score_detections(annotations, found).ap
+    alone, *crowds = record.timings.values()
+    best = max(crowds, key=throughput)
+    return Result(
+        throughput(best) * work.task.units_per_item,
+        1000 * median(latency for timing in alone for latency in timing.latencies),
+        accuracy,
+        record.precision,
+        rate and throughput(best) * work.gflop / rate,
+        any(timing.client_bound for timing in best),
+    )

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from contenders import our_server
+from samples import sentences
 from tritonpipe import Client
 from tritonpipe.bench.load import with_clients
 from works import WORKS
@@ -24,9 +25,9 @@ _EACH_LOAD = 1024
 def measure(data: Path, device: str) -> str:
     import transformers
 
-    ids = transformers.AutoTokenizer.from_pretrained(_WORK.model)(_WORK.items(data))["input_ids"]
+    ids = transformers.AutoTokenizer.from_pretrained(_WORK.model)(sentences(data))["input_ids"]
     rows = [ids[number % len(ids)] for number in range(10_000)]
-    with our_server({_WORK.name: _WORK.pipeline(data)}, device) as triton:
+    with our_server(_WORK.pipelines(data), device) as triton:
         url = triton.addresses.grpc_url
         _, small = _stream(url, rows[:1000])
         before = [_direct(url, rows, *load) for load in _LOADS]

@@ -1,79 +1,133 @@
-"""The results of a race as Markdown, and as a chart."""
+"""The measurements as Markdown, and as a chart."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from race import BARE, BATCHED, LITSERVE, OURS, OURS_FP32, PIPELINE, PLAIN, RENDERED, Result
+import lineup
+from lineup import BF16, FP32, MATCHES, OURS, Match
+from race import Result
 from works import WORKS
 
-Results = dict[str, dict[str, Result]]
-"""By work, then by contender."""
+
+@dataclass(frozen=True)
+class Measurement:
+    """One work's race."""
+
+    machine: str
+    versions: dict[str, str]
+    gflops: dict[str, float]
+    """The CPU's matrix-product rate meanwhile, by precision."""
+    results: dict[str, Result]
+    """By entrant."""
 
 
-def figures(results: Results) -> str:
-    lines = [
-        "| Work | Served by | Requests/s | One client, p50 ms | Accuracy |",
-        "| --- | --- | --: | --: | --: |",
+Measurements = dict[str, Measurement]
+"""Those of one kind of machine, by work."""
+
+
+def summary(by_kind: dict[str, Measurements]) -> str:
+    """Ours over the strongest peer, on both kinds of CPU."""
+    rows = []
+    for match in MATCHES:
+        cells = [_outcome(match, by_kind.get(kind, {}).get(match.work)) for kind in (FP32, BF16)]
+        rows.append([match.title, *cells])
+    return _table(["Work", "CPU without native BF16", "CPU with native BF16"], rows)
+
+
+def _outcome(match: Match, measurement: Measurement | None) -> str:
+    results = measurement.results if measurement else {}
+    if not (peers := [peer.name for peer in match.peers if peer.name in results]):
+        return "not measured"
+    peer = max(peers, key=lambda name: results[name].throughput)
+    theirs, (default, *others) = results[peer], [results[each.name] for each in match.ours]
+
+    def ratio(ours: Result) -> str:
+        return f"{ours.throughput / theirs.throughput:.2f}\N{MULTIPLICATION SIGN}"
+
+    lines = [f"**{ratio(default)}** {peer} ({default.accuracy}; theirs {theirs.accuracy})"]
+    lines += [f"**{ratio(each)}** with `{each.precision}` ({each.accuracy})" for each in others]
+    return "<br>".join(lines)
+
+
+def section(measurements: Measurements, kind: str, picture: str) -> str:
+    by_setup: dict[str, list[str]] = {}
+    for work, each in measurements.items():
+        by_setup.setdefault(each.machine, []).append(work)
+    blocks = []
+    for machine, names in by_setup.items():
+        versions = [f"{k} {v}" for name in names for k, v in measurements[name].versions.items()]
+        works = "" if len(by_setup) == 1 else f" ({'; '.join(WORKS[it].title for it in names)})"
+        blocks.append(f"Measured on {machine}, with {', '.join(dict.fromkeys(versions))}{works}.")
+    if missing := _unmeasured_peers(measurements, kind):
+        blocks.append(f"**Not measured on this kind of machine:** {'; '.join(missing)}.")
+    return "\n\n".join([*blocks, f"![Throughput]({picture})", figures(measurements)])
+
+
+def _unmeasured_peers(measurements: Measurements, kind: str) -> list[str]:
+    def measured(match: Match) -> bool:
+        results = measurements[match.work].results if match.work in measurements else {}
+        return any(peer.name in results for peer in match.peers)
+
+    return [
+        f"{WORKS[match.work].title} beside {match.peers[0].name.split(',')[0]}"
+        for match in MATCHES
+        if kind in match.peers[0].kinds and not measured(match)
     ]
-    for name, rows in results.items():
-        for contender, result in rows.items():
-            title = WORKS[name].title if contender == OURS else ""
-            if contender == OURS:
-                contender = f"**{OURS}**" + ("" if OURS_FP32 in rows else " (its default is FP32)")
-            accuracy = ""
-            if result.accuracy is not None:
-                accuracy = (
-                    f"{result.accuracy} right" if WORKS[name].text else f"AP {result.accuracy:.1f}"
-                )
-            rate = _short(result.throughput) + (" (client-bound)" if result.client_bound else "")
-            lines.append(
-                f"| {title} | {contender} | {rate} | {_short(result.latency_ms)} | {accuracy} |"
+
+
+def figures(measurements: Measurements) -> str:
+    rows, notes = [], []
+    for name, measurement in measurements.items():
+        work, results = WORKS[name], measurement.results
+        for entrant, result in results.items():
+            ours, share = entrant == OURS.name, ""
+            if result.share:
+                rate = measurement.gflops[result.precision]
+                share = f"{result.share:.0%} of {rate:.0f} in {result.precision}"
+            rows.append(
+                [
+                    f"{work.title}, {work.task.unit}" if ours else "",
+                    f"**{entrant}**" if ours else entrant,
+                    _short(result.throughput) + " (client-bound)" * result.client_bound,
+                    "" if ours else f"{results[OURS.name].throughput / result.throughput:.2f}",
+                    _short(result.latency_ms),
+                    share,
+                    result.accuracy,
+                ]
             )
-    return "\n".join(lines)
+        if rest := results.get(lineup.REST.name):
+            share = rest.throughput / results[OURS.name].throughput
+            notes.append(f"Over REST, {work.title} has **{share:.0%}** of its direct throughput.")
+    head = ["Work", "Run by", "Per second", "tritonpipe over it", "One client, p50 ms"]
+    head += ["Share of the CPU's GFLOP/s", "Accuracy"]
+    return "\n\n".join([_table(head, rows, numeric=5), *notes])
 
 
-def ratios(results: Results) -> str:
-    lines = [
-        "| tritonpipe's | " + " | ".join(WORKS[name].title for name in results) + " |",
-        "| --- |" + " --: |" * len(results),
-    ]
-    for title, figure, peers in (
-        ("throughput over the plain ensemble's", "throughput", [PLAIN]),
-        ("throughput over the best batched server's", "throughput", [BATCHED, LITSERVE]),
-        ("throughput over transformers' pipeline's", "throughput", [PIPELINE]),
-        ("throughput over its bare network's", "throughput", [BARE]),
-        ("latency over its bare network's", "latency_ms", [BARE]),
-        ("latency over the plain ensemble's", "latency_ms", [PLAIN]),
-    ):
-        cells = []
-        for rows in results.values():
-            theirs = [getattr(rows[peer], figure) for peer in peers if peer in rows]
-            cells.append(f"{getattr(rows[OURS], figure) / max(theirs):.2f}" if theirs else "")
-        lines.append(f"| {title} | {' | '.join(cells)} |")
-    return "\n".join(lines)
-
-
-def chart(results: Results, path: Path) -> None:
+def chart(measurements: Measurements, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    results = {
-        work: {name: result for name, result in rows.items() if name != RENDERED}
-        for work, rows in results.items()
-    }
-    names = list(max(results.values(), key=len))
-    figure = Figure(figsize=(3 + 2.4 * len(results), 0.9 + 0.32 * len(names)), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
-    for panel, (work, rows) in zip(panels, results.items(), strict=True):
-        colours = ["#4c9a2a" if name in (OURS, OURS_FP32) else "#b4b9bf" for name in rows]
-        rates = [result.throughput for result in rows.values()]
-        bars = panel.barh([names.index(name) for name in rows], rates, color=colours)
-        panel.bar_label(bars, list(map(_short, rates)), padding=3)
-        panel.set(title=f"{WORKS[work].title}, requests/s", xticks=[], xlim=(0, 1.25 * max(rates)))
-        panel.title.set_fontsize(10)
+    heights = [len(each.results) + 1 for each in measurements.values()]
+    figure = Figure(figsize=(7, 0.3 + 0.22 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    for panel, (name, measurement) in zip(panels, measurements.items(), strict=True):
+        names = [entrant.replace("`", "") for entrant in measurement.results]
+        rates = [result.throughput for result in measurement.results.values()]
+        colours = ["#4c9a2a" if each.startswith(OURS.name) else "#b4b9bf" for each in names]
+        panel.bar_label(panel.barh(names, rates, color=colours), map(_short, rates), padding=3)
+        title = f"{WORKS[name].title}, {WORKS[name].task.unit} a second"
+        panel.set_title(title, fontsize=10, fontweight="bold", loc="left")
+        panel.set(xticks=[], xlim=(0, 1.15 * max(rates)))
         panel.tick_params(left=False)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
-    panels[0].set_yticks(range(len(names)), names)
-    panels[0].invert_yaxis()
-    figure.savefig(path, dpi=110)
+        panel.invert_yaxis()
+    figure.savefig(path, dpi=100)
+
+
+def _table(head: list[str], rows: Iterable[list[str]], numeric: int = 0) -> str:
+    """The last `numeric` columns are aligned to the right."""
+    rule = ["---"] * (len(head) - numeric) + ["--:"] * numeric
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
 
 
 def _short(value: float) -> str:

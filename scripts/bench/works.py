@@ -1,60 +1,171 @@
-"""The three pieces of work that everybody is measured on."""
+"""The pieces of work that everybody is measured on."""
 
-from dataclasses import dataclass
-from functools import cache
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from tritonpipe.files.texts import Columns, Example, read_table
+import numpy as np
+
+import samples
+from tritonpipe import Client
+from tritonpipe.client.inputs import cell
+
+Options = dict[str, float]
+"""Request parameters, which a peer takes as keyword arguments."""
 
 
 @dataclass(frozen=True)
+class Task:
+    name: str
+    unit: str
+    items: Callable[[Path], Sequence[Any]]
+    """One for each request."""
+    ask: Callable[..., Any]
+    """Sends an item to one of our pipelines, and gives the part of the answer that is scored."""
+    score: Callable[[Path, list[Any], list[Any]], str]
+    units_per_item: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class Work:
     name: str
     title: str
+    task: Task
     model: str
-    """A hub id, or a file in the data folder."""
+    """A hub id, or a path that starts with `{data}`."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """More keys for its entry in a spec."""
+    other_pipelines: dict[str, dict[str, str]] = field(default_factory=dict)
+    gflop: float
+    """For the mean item, as `flops.py` counts it."""
+    file_precision: str | None = None
+    """What the model's file multiplies in, if it leaves no choice."""
     clients: int
-    """For throughput on a CPU."""
+    """For throughput on a CPU. The plain servers batch as many."""
     crowd: int
     """Requests in a round, for throughput on a CPU."""
     alone: int
     """Requests in a round, for the latency of one client."""
     rounds: int
-    """Many short turns, so that a machine's changes of speed fall on all alike."""
-    batch: int
-    """What the peers that batch are set to."""
+    timed: Options = field(default_factory=dict)
+    scored: Options = field(default_factory=dict)
+    """If these equal `timed`, the timed rounds supply the answers that are scored."""
 
-    @property
-    def text(self) -> bool:
-        return self.name == "distilbert"
+    def source(self, data: Path) -> str:
+        return self.model.format(data=data)
 
-    def pipeline(self, data: Path) -> dict[str, str]:
-        """Its entry in a spec."""
-        if self.name == "ssd":
-            files = {"model": data / self.model, "labels": data / "ssd" / "labels.txt"}
-            return {"task": "detection"} | {key: str(path) for key, path in files.items()}
-        return {"task": "text-classification" if self.text else "detection", "model": self.model}
-
-    def items(self, data: Path) -> list[bytes] | list[str]:
-        return [example.text for example in sentences(data)] if self.text else photos(data)
+    def pipelines(self, data: Path, precision: str = "auto") -> dict[str, dict[str, Any]]:
+        """Its part of a spec."""
+        entry = {"task": self.task.name, "model": self.model, **self.settings}
+        entry = {k: v.format(data=data) if isinstance(v, str) else v for k, v in entry.items()}
+        entries = {self.name: entry, **self.other_pipelines}
+        return {name: each | {"precision": precision} for name, each in entries.items()}
 
 
-_SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-WORKS = {
-    work.name: work
-    for work in (
-        Work("detr", "DETR-R50", "facebook/detr-resnet-50", 4, crowd=4, alone=2, rounds=4, batch=4),
-        Work("distilbert", "DistilBERT", _SST2, 32, crowd=218, alone=20, rounds=16, batch=32),
-        Work("ssd", "SSD-MobileNet", "ssd/ssd_mobilenet_v1.tflite", 8, 200, 10, rounds=16, batch=8),
-    )
-}
+def _detect(client: Client, model: str, photo: bytes, **options: float) -> samples.Found:
+    reply = client.infer(model, {"IMAGE": cell(photo)}, outputs=["DETECTIONS"], parameters=options)
+    return json.loads(reply["DETECTIONS"][0, 0])["detections"]
 
 
-@cache
-def photos(data: Path) -> list[bytes]:
-    return [path.read_bytes() for path in sorted((data / "coco" / "images").glob("*.jpg"))]
+def _classify(client: Client, model: str, text: str) -> str:
+    reply = client.infer(model, {"TEXT": cell(text.encode())}, outputs=["RESULT"])
+    return json.loads(reply["RESULT"][0, 0])["labels"][0]["label"]
 
 
-@cache
-def sentences(data: Path) -> list[Example]:
-    return read_table(data / "sst2" / "dev.tsv", Columns(), labelled=True)
+def _embed(client: Client, model: str, texts: list[str]) -> np.ndarray:
+    column = np.array(texts, object)[:, None]
+    return client.infer(model, {"TEXT": column}, outputs=["EMBEDDING"])["EMBEDDING"]
+
+
+_DETECTION = Task("detection", "photos", samples.photos, _detect, samples.average_precision)
+_CASCADE = Task("detection", "photos", samples.photos, _detect, samples.agreeing_crops)
+_CLASSIFICATION = Task(
+    "text-classification", "texts", samples.sentences, _classify, samples.right_labels
+)
+_EMBEDDING = Task(
+    "text-embedding", "texts", samples.text_batches, _embed, samples.spearman, samples.BATCH
+)
+
+DETR = Work(
+    name="detr",
+    title="DETR-R50",
+    task=_DETECTION,
+    model="facebook/detr-resnet-50",
+    gflop=157,
+    clients=4,
+    crowd=20,
+    alone=1,
+    rounds=5,
+    # Beside this network, reporting all 100 boxes costs nothing.
+    timed={"score_threshold": 0},
+    scored={"score_threshold": 0},
+)
+DISTILBERT = Work(
+    name="distilbert",
+    title="DistilBERT",
+    task=_CLASSIFICATION,
+    model="distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    gflop=2,
+    clients=32,
+    crowd=872,
+    alone=20,
+    rounds=3,
+)
+YOLOV8 = Work(
+    name="yolov8",
+    title="YOLOv8n",
+    task=_DETECTION,
+    model="{data}/models/yolov8n_int8.onnx",
+    settings={"iou_threshold": 0.7},
+    gflop=8.7,
+    file_precision="int8",
+    clients=8,
+    crowd=25,
+    alone=3,
+    rounds=4,
+    timed={"score_threshold": 0.25},
+    scored={"score_threshold": 0.01},
+)
+SSD = Work(
+    name="ssd",
+    title="SSD-MobileNet",
+    task=_DETECTION,
+    model="{data}/ssd/ssd_mobilenet_v1.tflite",
+    settings={"labels": "{data}/ssd/labels.txt"},
+    gflop=2.4,
+    clients=8,
+    crowd=100,
+    alone=5,
+    rounds=4,
+    timed={"score_threshold": 0.5},
+    scored={"score_threshold": 0},
+)
+MINILM = Work(
+    name="minilm",
+    title="MiniLM",
+    task=_EMBEDDING,
+    model="sentence-transformers/all-MiniLM-L6-v2",
+    gflop=10,
+    clients=4,
+    crowd=24,
+    alone=2,
+    rounds=4,
+)
+CASCADE = Work(
+    name="cascade",
+    title="YOLOX, then ResNet-50",
+    task=_CASCADE,
+    model="{data}/models/yolox_nano.onnx",
+    settings={"labels": "coco80", "iou_threshold": 0.45, "crops": {"kind": "kinds"}},
+    other_pipelines={"kinds": {"task": "image-classification", "model": "microsoft/resnet-50"}},
+    gflop=25,
+    clients=8,
+    crowd=25,
+    alone=2,
+    rounds=4,
+    timed={"score_threshold": 0.5},
+    scored={"score_threshold": 0.5},
+)
+WORKS = {work.name: work for work in (DETR, DISTILBERT, YOLOV8, SSD, MINILM, CASCADE)}
