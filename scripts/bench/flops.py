@@ -54,12 +54,13 @@ def _hub_model(model: str, shapes: Iterable[tuple[int, ...]], dtype: str = "floa
     """The mean over inputs of these shapes. Nothing is computed: the tensors hold no values."""
     import torch
     import transformers
+    from torch._subclasses import FakeTensorMode
     from torch.utils.flop_counter import FlopCounterMode
 
     config = transformers.AutoConfig.from_pretrained(model, attn_implementation="eager")
     counts, total = Counter(shapes), 0
-    with torch.device("meta"):
-        network = getattr(transformers, config.architectures[0])(config).eval()
+    network = getattr(transformers, config.architectures[0])(config).eval()
+    with FakeTensorMode(allow_non_fake_inputs=True):
         for shape, count in counts.items():
             with FlopCounterMode(display=False) as counter:
                 network(torch.zeros(1, *shape, dtype=getattr(torch, dtype)))

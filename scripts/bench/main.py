@@ -19,15 +19,6 @@ from tritonpipe.machine import cores
 from works import WORKS
 
 SMALL_PARTS = {"footprint": footprint, "postprocess": postprocess, "stream": stream}
-_WITHOUT_BF16 = (
-    "SSE41",
-    "AVX",
-    "AVX2",
-    "AVX2_VNNI",
-    "AVX2_VNNI_2",
-    "AVX512_CORE",
-    "AVX512_CORE_VNNI",
-)
 
 
 def main() -> None:
@@ -70,12 +61,13 @@ def _machine(device: str) -> tuple[str, str]:
     """Its kind, and its description."""
     import torch
 
-    from tritonpipe.networks.runtime import has_native_bf16
+    from tritonpipe.networks.cpu_features import has_fast_int8, has_native_bf16
 
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    bf16 = has_native_bf16() and limit not in _WITHOUT_BF16
+    bf16 = has_native_bf16()
     traits = [torch.backends.cpu.get_cpu_capability(), "native BF16" if bf16 else "no native BF16"]
+    traits.append("fast int8" if has_fast_int8() else "no fast int8")
     traits += [f"`ONEDNN_MAX_CPU_ISA={limit}`"] if limit else []
     cpu = f"{cores()} cores of {name[1] if name else 'a CPU'} ({', '.join(traits)})"
     if device == "cuda":
