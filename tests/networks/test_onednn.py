@@ -20,22 +20,19 @@ def fusing_runtime():
     return choose_runtime(torch.device("cpu"), Compute(), Traits(fusable=True))
 
 
-@pytest.mark.parametrize(("count", "fused"), [(1, True), (25, True), (400, False)])
-@torch.inference_mode()
-def test_few_rows_are_fused_and_many_are_not_with_the_same_result(monkeypatch, count, fused):
+@pytest.mark.parametrize(("mkl", "kind"), [(True, nn.Linear), (False, onednn.FusedLinear)])
+@torch.no_grad()
+def test_linear_layers_give_the_same_result_in_either_library(monkeypatch, mkl, kind):
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 16))
-    rows = torch.randn(count, 16)
+    rows = torch.randn(25, 16)
     expected = layers(rows)
-    plain_calls = []
-    layers[0].register_forward_hook(lambda *_: plain_calls.append(1))
 
-    monkeypatch.setattr(onednn, "_plain_wins_on_many_rows", lambda dtype: True)
-    network = nn.Sequential(layers)
-    fusing_runtime().place(network)
+    monkeypatch.setattr(onednn, "_mkl_is_faster", lambda dtype: mkl)
+    fusing_runtime().place(layers)
 
-    torch.testing.assert_close(network(rows), expected)
-    assert plain_calls == ([] if fused else [1])
+    torch.testing.assert_close(layers(rows), expected)
+    assert type(layers[0]) is kind
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,17 @@ This module is imported before torch, which reads its environment variables only
 import ctypes
 import gc
 import os
+import sys
 from contextlib import suppress
 
 from tritonpipe.machine import has_huge_pages
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
-_LARGEST_KEPT = 16 * 2**20
+_LARGEST_KEPT = 8 * 2**20
 
 
 def set_library_defaults() -> None:
-    """Set the environment variables of torch and the engines, unless the user has."""
+    """Set up torch and the engines. An environment variable that the user has set stays."""
     # By default OpenMP's idle threads spin for milliseconds on cores that the other stages need.
     # This is just long enough to bridge one op and the next.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -26,6 +27,9 @@ def set_library_defaults() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", str(int(has_huge_pages())))
     # ONNX Runtime would report to its makers.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # transformers has torch load this GPU compiler, no kin of the server, if it can be imported.
+    # That takes 90 MB, and no network is compiled.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
 
 
 def set_torch_threads(count: int) -> None:

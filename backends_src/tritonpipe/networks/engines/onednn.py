@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import logging
 import platform
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import torch
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 
 # oneDNN picks a weight layout by the number of rows; this one is good from 10 to 1000.
 _USUAL_ROWS = 32
-_MANY_ROWS = 80
-_FEED_FORWARD = [nn.Linear, nn.GELU, nn.Linear]
 _RESNET_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity)
 # By name, since importing timm would cost a text model seconds. Each block has the name of its
 # shortcut, and is convolutions with a ReLU after each, the last of which follows the sum.
@@ -47,15 +44,16 @@ class OneDnn(Engine):
         return traits.fusable and runtime.device.type == "cpu" and can_fuse(runtime.dtype)
 
     def fuse(self, module: nn.Module, runtime: Runtime) -> None:
-        keep_plain = _plain_wins_on_many_rows(runtime.dtype)
         for parent in list(module.modules()):
             for name, block in list(parent.named_children()):
                 if fused := _fused_resnet_block(block):
                     setattr(parent, name, fused)
-                # Two thirds of a BERT's work is here, so only these are worth their weights twice.
-                elif keep_plain and _is_feed_forward(block):
-                    setattr(parent, name, FusedForFewRows(*block.children()))
-        fuse_linears(module)
+        if not _mkl_is_faster(runtime.dtype):
+            fuse_linears(module)
+            return
+        for layer in module.modules():
+            if type(layer) is nn.Linear:  # MKL reads weights fastest column by column.
+                layer.weight.data = layer.weight.T.contiguous().T
 
 
 def can_fuse(dtype: torch.dtype) -> bool:
@@ -88,14 +86,10 @@ def _compare_with_plain_torch(dtype: torch.dtype) -> None:
             raise RuntimeError("a fused layer gives another result")
 
 
-def _plain_wins_on_many_rows(dtype: torch.dtype) -> bool:
-    """With AVX2 alone, MKL's product is a fifth faster than oneDNN's; a fused GELU is slow too."""
+def _mkl_is_faster(dtype: torch.dtype) -> bool:
+    """With AVX2 alone, plain torch's product beats oneDNN's on all but a few dozen rows."""
     narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
     return narrow and dtype == torch.float32 and torch.backends.mkl.is_available()
-
-
-def _is_feed_forward(block: nn.Module) -> bool:
-    return isinstance(block, nn.Sequential) and list(map(type, block)) == _FEED_FORWARD
 
 
 def _fused_resnet_block(block: nn.Module) -> FusedResNetBlock | None:
@@ -169,21 +163,6 @@ class FusedResNetBlock(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         result: Tensor = self.last(self.inner(maps), self.shortcut(maps))
-        return result
-
-
-class FusedForFewRows(nn.Module):
-    """Layers that are fused for a few rows, and plain for many. It holds their weights twice."""
-
-    def __init__(self, *layers: nn.Module) -> None:
-        super().__init__()
-        # Not a child, so `fuse_linears` leaves it alone.
-        self._plain: Callable[[Tensor], Tensor] = nn.Sequential(*layers).forward
-        self._fused = nn.Sequential(*layers)
-        fuse_linears(self._fused)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        result: Tensor = (self._fused if len(rows) < _MANY_ROWS else self._plain)(rows)
         return result
 
 

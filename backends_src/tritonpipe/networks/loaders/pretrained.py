@@ -22,6 +22,7 @@ def load_partly(auto_class: Any, folder: Path, task: str, *optional: str) -> tup
             folder,
             dtype=torch.float32,
             trust_remote_code=False,
+            use_kernels=False,  # Or it would fetch code from the hub, and run that.
             weights_only=True,
             output_loading_info=True,
         )
