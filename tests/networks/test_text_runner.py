@@ -11,6 +11,7 @@ from transformers import (
 from tests.support.recorder import graphs_on_the_cpu
 from tritonpipe.contract.settings import ClassifierSettings
 from tritonpipe.models.texts import describe_text_model
+from tritonpipe.networks.bert import Bert
 from tritonpipe.networks.text_runner import TextRunner
 from tritonpipe.text.readout import Question
 from tritonpipe.text.rows import token_rows
@@ -69,6 +70,12 @@ def test_logits_in_a_mixed_batch_are_those_of_transformers_alone(
     rows = [row for inputs in requests() for row in token_rows(inputs, runner.limits)]
     for inputs, logits in zip(requests(), runner.logits(rows), strict=True):
         assert logits == pytest.approx(expected(model, inputs), abs=tolerance)
+
+
+@pytest.mark.parametrize("key", ["is_decoder", "is_causal"])
+def test_a_bert_that_looks_only_back_runs_in_transformers(key):
+    assert Bert.can_run(AutoConfig.for_model("bert"))
+    assert not Bert.can_run(AutoConfig.for_model("bert", **{key: True}))
 
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "electra"])

@@ -151,7 +151,9 @@ def _choose(kinds: Sequence[PipelineKind], asked: str | None, models: Tensors) -
         command = f"`tritonpipe {its.method.replace('_', '-')}`"
         raise ConfigError(kinds[0].mistaken(asked, its, command))
     if not suitable:
-        raise ConfigError(f"there is no {noun} pipeline" + (f" named {asked}" if asked else ""))
+        named = f" named {asked}" if asked else ""
+        task = next(name for name, it in TASKS.items() if it.kind is kinds[0])
+        raise ConfigError(f"there is no {noun} pipeline{named}; add one with `task: {task}`")
     if asked:
         problem = unknown(f"{noun} pipeline", asked, suitable)
         raise ConfigError(f"{problem} (there are: {', '.join(suitable)})")

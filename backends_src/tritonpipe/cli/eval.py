@@ -17,7 +17,7 @@ from tritonpipe.cli.flags import (
     Url,
     labels_parameter,
 )
-from tritonpipe.cli.terminal import complain, out, print_json
+from tritonpipe.cli.terminal import complain, out, print_json, say
 from tritonpipe.client.options import ClassifyOptions
 from tritonpipe.contract.settings import Precision
 from tritonpipe.contract.values import unknown
@@ -77,7 +77,7 @@ def command(
 
     usual, *others = data.kinds
     runs, failed = [], False
-    for each in precisions or [None]:
+    for each in precisions or [""]:
         tally = eval_data.Tally(len(data.missing), list(data.missing))
         with connect(usual, url, spec, model, api_key, others, precision=each) as (client, name):
             scores = data.score(client, name, tally)
@@ -88,6 +88,9 @@ def command(
             if each:
                 out.print(f"In {each}:")
             report(scores, name)
+        if tally.truncated:
+            which = f"{tally.truncated} of the {tally.listed} texts"
+            say(f"{which} were too long, and truncated; `long_text: window` reads all of a text.")
         if tally.failed:
             scored, failed = tally.listed - len(tally.failed), True
             complain(f"these figures are for only {scored} of the {tally.listed} {data.noun}")

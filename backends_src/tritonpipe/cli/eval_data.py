@@ -47,6 +47,7 @@ class Tally:
 
     listed: int = 0
     failed: list[str] = field(default_factory=list)
+    truncated: int = 0
     seconds: float = 0
     """How long the results took to come."""
 
@@ -58,6 +59,7 @@ class Tally:
         shown, start = with_progress(results, len(places), "Evaluating"), perf_counter()
         for place, result in zip(places, shown, strict=True):
             self.seconds = perf_counter() - start
+            self.truncated += getattr(result, "truncated", False)
             if isinstance(result, TritonpipeError):
                 self.failed.append(str(place))
                 complain(f"{place}: {result}")

@@ -109,6 +109,7 @@ class Bert:
             and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
             and getattr(config, "position_embedding_type", "absolute") == "absolute"
             and not getattr(config, "is_decoder", False)
+            and not getattr(config, "is_causal", False)
         )
 
     def __init__(self, model: Any, runtime: Runtime, *, first_only: bool) -> None:

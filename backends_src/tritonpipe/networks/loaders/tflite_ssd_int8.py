@@ -148,7 +148,7 @@ class _Translation:
             self._real_names.pop(index, None)  # With one reader left, the op before it is fused.
         return self._byte_names[index]
 
-    def _node(self, kind: str, *inputs: str | Array, **attributes: object) -> str:
+    def _node(self, kind: str, *inputs: str | Array, **attributes: Any) -> str:
         names, output = list(map(self._name, inputs)), f"value{len(self._nodes)}"
         self._nodes.append(self._onnx.helper.make_node(kind, names, [output], **attributes))
         return output
