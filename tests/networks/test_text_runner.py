@@ -119,6 +119,28 @@ def test_a_model_whose_answers_change_with_padding_gets_none(tmp_path, load, kin
         assert logits == pytest.approx(expected(model, inputs), abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("xlnet", {"d_model": 32, "n_layer": 1, "n_head": 4, "d_inner": 8}),
+        ("funnel", {"d_model": 32, "block_sizes": [1], "n_head": 4, "d_inner": 8}),
+    ],
+)
+def test_token_types_reach_a_model_that_has_no_table_of_them(tmp_path, load, kind, sizes):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, vocab_size=50, initializer_range=0.3, **sizes)
+    model = AutoModelForSequenceClassification.from_config(config).eval()
+    model.save_pretrained(tmp_path / "model")
+    settings = ClassifierSettings(model="model")
+    runner = load(describe_text_model(settings, tmp_path), settings, graphs=False)
+
+    plain = {"token_ids": np.arange(10, 16)[None], "attention_mask": np.ones((1, 6), int)}
+    pair = plain | {"token_type_ids": np.array([[0, 0, 1, 1, 1, 2]])}
+    assert expected(model, pair) != pytest.approx(expected(model, plain), abs=1e-4)
+    [logits] = runner.logits(token_rows(pair, runner.limits))
+    assert logits == pytest.approx(expected(model, pair), abs=1e-5)
+
+
 def expected(model, inputs):
     inputs = {k.replace("token_ids", "input_ids"): torch.tensor(v) for k, v in inputs.items()}
     if model.config.model_type == "distilbert":

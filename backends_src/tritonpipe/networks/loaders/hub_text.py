@@ -25,6 +25,9 @@ from tritonpipe.text.rows import TokenLimits
 
 # Of these, sentence-transformers runs the encoder alone.
 _ENCODERS = {"t5": "T5EncoderModel", "mt5": "MT5EncoderModel", "umt5": "UMT5EncoderModel"}
+# These have no table of token types, and only ask whether two tokens have the same. This is how
+# many their tokenizers give.
+_RELATIVE_TYPES = {"xlnet": 4, "funnel": 3}
 
 
 @dataclass(frozen=True)
@@ -132,10 +135,13 @@ def _answer(output: Any) -> Tensor:
 
 def _limits(model: Any, card: TextCard) -> TokenLimits:
     takes = inspect.signature(model.forward).parameters
+    types = getattr(
+        model.config, "type_vocab_size", _RELATIVE_TYPES.get(model.config.model_type, 0)
+    )
     return TokenLimits(
         card.max_tokens,
         model.get_input_embeddings().num_embeddings,
-        getattr(model.config, "type_vocab_size", 0) if "token_type_ids" in takes else 0,
+        types if "token_type_ids" in takes else 0,
         getattr(model.config, "max_position_embeddings", 0) if "position_ids" in takes else 0,
     )
 
