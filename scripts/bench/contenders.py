@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 import urllib3
 import yaml
+from huggingface_hub import hf_hub_download
 
 import environments
 from tritonpipe import Client, ServerError
@@ -34,6 +36,7 @@ from tritonpipe.server.serving import ServeOptions, serve_repository, serve_spec
 from works import Options, Work
 
 _HERE = Path(__file__).parent
+_MINILM_EXPORTS = "Xenova/all-MiniLM-L6-v2"
 _HTTP = urllib3.PoolManager(maxsize=256, retries=False)
 
 
@@ -141,16 +144,24 @@ def litserve(work: Work, data: Path, device: str) -> Iterator[Contender]:
 
 @contextmanager
 def infinity(
-    flags: Sequence[str], precision: str, work: Work, data: Path, device: str
+    onnx_file: str | None, precision: str, work: Work, data: Path, device: str
 ) -> Iterator[Contender]:
+    """On that export of the work's model, or else in torch."""
+    home = environments.FOLDER / "infinity-emb" / (onnx_file or "torch")
+    (folder := home / "model").mkdir(parents=True, exist_ok=True)
+    flags = ["--engine=torch", f"--model-id={work.model}"]
+    if onnx_file:  # With optimum 2, it finds an export only in the folder that it runs in.
+        flags = ["--engine=optimum", "--model-id=.", "--pooling-method=mean"]
+        for name in ("config.json", "tokenizer.json", "tokenizer_config.json", f"onnx/{onnx_file}"):
+            shutil.copy(hf_hub_download(_MINILM_EXPORTS, name), folder)
     port = ANY_FREE_PORTS.reserved().http
     url = f"http://127.0.0.1:{port}"
     command = [environments.python("infinity-emb").with_name("infinity_emb"), "v2", *flags]
     command += ["--host=127.0.0.1", f"--port={port}", "--url-prefix=/v1", f"--device={device}"]
     command += [f"--served-model-name={work.name}", "--no-model-warmup", "--log-level=error"]
     # It keeps one optimised ONNX file in its cache, whichever file that was made from.
-    cache = str(environments.FOLDER / "infinity-emb" / precision)
-    with _process(*command, INFINITY_HOME=cache, HUGGINGFACE_HUB_CACHE=cache) as process:
+    caches = {"INFINITY_HOME": str(home), "HUGGINGFACE_HUB_CACHE": str(home)}
+    with _process(*command, cwd=folder, **caches) as process:
         contender = _served(partial(_embeddings, url, work.name, "base64"), precision)
         yield _paused_between_turns(contender, process, f"{url}/health")
 
@@ -183,7 +194,7 @@ def _spec_file(pipelines: dict[str, Any]) -> Iterator[Path]:
 
 @contextmanager
 def _process(
-    *command: object, pass_fds: Sequence[int] = (), **variables: str
+    *command: object, pass_fds: Sequence[int] = (), cwd: Path | None = None, **variables: str
 ) -> Iterator[subprocess.Popen]:
     """Leads a process group, so that its workers can be paused and ended with it."""
     with subprocess.Popen(
@@ -191,6 +202,7 @@ def _process(
         env=os.environ | environments.NO_TELEMETRY | variables,
         stdout=subprocess.DEVNULL,
         pass_fds=pass_fds,
+        cwd=cwd,
         start_new_session=True,
     ) as process:
         try:

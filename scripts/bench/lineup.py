@@ -34,8 +34,8 @@ def _in_process(
     )
 
 
-def _infinity(name: str, precision: str, *flags: str) -> Entrant:
-    return Entrant(name, partial(start.infinity, flags, precision), "infinity-emb", CPUS)
+def _infinity(name: str, precision: str, onnx_file: str | None = None) -> Entrant:
+    return Entrant(name, partial(start.infinity, onnx_file, precision), "infinity-emb", CPUS)
 
 
 _ALL = Entrant.kinds
@@ -73,14 +73,11 @@ SENTENCE_TRANSFORMERS = tuple(
         ("sentence-transformers in BF16", "bf16", (BF16, CUDA)),
     )
 )
-_ONNX = ("--engine=optimum", "--model-id=Xenova/all-MiniLM-L6-v2", "--pooling-method=mean")
 INFINITY = (
-    _infinity("Infinity, ONNX", "fp32", *_ONNX, "--onnx-do-not-prefer-quantized"),
-    _infinity("Infinity, int8 ONNX", "int8", *_ONNX),
+    _infinity("Infinity, ONNX", "fp32", "model.onnx"),
+    _infinity("Infinity, int8 ONNX", "int8", "model_quantized.onnx"),
 )
-INFINITY_TORCH = _infinity(
-    "Infinity, torch", "fp32", "--engine=torch", "--model-id=sentence-transformers/all-MiniLM-L6-v2"
-)
+INFINITY_TORCH = _infinity("Infinity, torch", "fp32")
 LOOP = _in_process("a plain loop", peers.cascade_loop, "onnxruntime", _ALL)
 
 

@@ -123,7 +123,7 @@ def test_a_model_whose_answers_change_with_padding_gets_none(tmp_path, load, kin
     ("kind", "sizes"),
     [
         ("xlnet", {"d_model": 32, "n_layer": 1, "n_head": 4, "d_inner": 8}),
-        ("funnel", {"d_model": 32, "block_sizes": [1], "n_head": 4, "d_inner": 8}),
+        ("funnel", {"d_model": 32, "block_sizes": [2], "n_head": 4, "d_inner": 8}),
     ],
 )
 def test_token_types_reach_a_model_that_has_no_table_of_them(tmp_path, load, kind, sizes):
