@@ -43,6 +43,7 @@ def test_each_precision_gets_a_server_and_a_row(tmp_path, monkeypatch, capsys):
     ("given", "message"),
     [
         ({"precision": ["fp32,int4"]}, 'unknown precision "int4"'),
+        ({"precision": ["half"]}, "there are: auto, fp32, fp16, bf16, int8"),
         ({"precision": ["int8"], "url": "localhost"}, "give --spec and not --url"),
         ({"precision": ["fp32,int8"], "file": Path("-")}, "read once for each precision"),
     ],

@@ -107,5 +107,6 @@ def _precisions(given: list[str]) -> list[str]:
     for name in names:
         if name not in get_args(Precision):
             problem = unknown("precision", name, get_args(Precision))
-            raise BadParameter(problem, param_hint="--precision")
+            choices = ", ".join(get_args(Precision))
+            raise BadParameter(f"{problem} (there are: {choices})", param_hint="--precision")
     return list(dict.fromkeys(names))

@@ -129,7 +129,7 @@ class Bert:
         if runtime.int8:
             sample = _random_texts(model.config)
             runtime.engine.quantise(self._layers, lambda: self(*sample))
-        self._first_only = first_only
+        self._first_only = first_only  # Only now, so that every layer is calibrated on all tokens.
 
     def __call__(
         self,

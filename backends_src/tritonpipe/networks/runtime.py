@@ -163,8 +163,9 @@ def _int8_runtime(device: torch.device, settings: Compute, traits: Traits) -> Ru
     engine = next((each for each in ENGINES if each.accepts_int8(traits, runtime)), None)
     if engine is None:
         raise ModelError(
-            "it can't run in int8, which is for text models of the BERT family on x86, and for "
-            "ONNX and .tflite files that are quantised already; leave precision out"
+            "it can't run in int8; leave precision out. On x86, int8 is for BERT, DistilBERT, "
+            "RoBERTa and XLM-RoBERTa, and for CamemBERT and MPNet embedders. On any CPU, it is "
+            "for ONNX and .tflite files that are quantised already"
         )
     if not has_fast_int8():
         log.warning(

@@ -1,8 +1,9 @@
 """Linear layers in int8, on oneDNN's kernels for x86, which use VNNI or AMX where a CPU has it.
 
 Each token is rounded on a scale of its own, so its result does not depend on its batch. A few
-channels of a transformer are far larger than the rest, and would leave those few steps. So each
-channel is first centred and evened out, and the weights make up for that (SmoothQuant).
+channels of a transformer are far larger than the rest, and would make that scale too coarse for
+the others. So each channel is first centred and evened out, and the weights make up for that
+(SmoothQuant).
 
 The kernels are private to torch. So they are tried before use, and if they have changed, this
 engine accepts no network.
