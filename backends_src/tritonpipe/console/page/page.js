@@ -60,7 +60,12 @@
   };
 
   // Resolves once the pointer is up and the controls have been still for a moment. An earlier
-  // call never resolves, so a whole drag sends one request.
+  // call never resolves, so a whole drag sends one request. Nor does one for a form that the user
+  // has not touched or that is gone: Gradio reports a change when it draws a control, and fails an
+  // event of a form that it has replaced.
+  let touchedForm = null;
+  for (const use of ["pointerdown", "keydown", "input"])
+    addEventListener(use, ({ target }) => (touchedForm = target.closest?.("#form") ?? touchedForm), true);
   let pressed = false;
   let calls = 0;
   addEventListener("pointerdown", () => (pressed = true), true);
@@ -70,7 +75,7 @@
       const call = ++calls;
       do await pause(300);
       while (pressed);
-      if (call === calls) resolve([]);
+      if (call === calls && touchedForm?.isConnected) resolve([]);
     });
 
   // Enter takes what was typed, unless an arrow key has chosen from the list since. Gradio would
