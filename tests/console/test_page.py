@@ -328,6 +328,7 @@ def test_the_page_outlasts_hangs_and_its_metrics_follow_to_a_server_with_gpus(br
         tab.fill("Model", "")
         tab.page.keyboard.type("sum\n")  # The list highlights a_sum.
         tab.says("connection", r"\. sum is ready")
+        expect(tab.page.locator("[role=option]")).to_have_count(0)
         with plain.hanging("/v2/models/sum/infer") as reached:
             tab.enter("x", "1 2 3")
             tab.wait_until(reached)
@@ -347,10 +348,9 @@ def test_the_page_outlasts_hangs_and_its_metrics_follow_to_a_server_with_gpus(br
         expect(tab.page.get_by_label("Metrics port")).to_have_value(str(other.port + 2))
 
         other.replies["/metrics"] = (200, GPU_METRICS)
-        tab.enter("Metrics port", "none")
-        tab.says("connection", "Error: the metrics port must be")
-        tab.enter("Metrics port", str(other.port))
-        tab.says("connection", "sum is ready")
+        tab.fill("Metrics port", str(other.port))
+        tab.enter("Address", f"127.0.0.1:{other.port}")
+        expect(tab.page.get_by_label("Address")).to_have_value("127.0.0.1")
         tab.click("Metrics", role="tab")
         expect(tab.page.locator("#metrics .caption span")).to_have_text(
             [

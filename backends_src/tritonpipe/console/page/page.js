@@ -89,7 +89,8 @@
       if (event.key.startsWith("Arrow") && /Up|Down/.test(event.key)) typedIn = null;
       if (event.key === "Enter") {
         event.stopPropagation();
-        typedIn.blur();
+        // Not at once: a list that is closed while it is still opening stays on the page.
+        pause(300).then(() => event.target.blur());
       }
     },
     true,
