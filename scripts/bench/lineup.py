@@ -9,6 +9,7 @@ from pathlib import Path
 import bare
 import contenders as start
 import peers
+from tritonpipe.machine import cores
 from works import Work
 
 BF16, FP32, CUDA = "cpu-bf16", "cpu-fp32", "cuda"
@@ -61,10 +62,15 @@ LITSERVE = Entrant("LitServe", start.litserve, "litserve")
 
 OPENVINO_DETR = _in_process("OpenVINO", peers.openvino_detr, "openvino")
 OPENVINO_TEXT = _in_process("OpenVINO", peers.openvino_classifier, "openvino")
-ULTRALYTICS = _in_process("Ultralytics", peers.ultralytics, "ultralytics")
+ULTRALYTICS = (
+    _in_process("Ultralytics", peers.ultralytics, "ultralytics", callers=1),
+    _in_process("Ultralytics, two callers", peers.ultralytics, "ultralytics", callers=2),
+)
 LITERT = (
-    _in_process("LiteRT, two interpreters", peers.litert, "ai-edge-litert", interpreters=2),
-    _in_process("LiteRT, one of two threads", peers.litert, "ai-edge-litert", interpreters=1),
+    _in_process(
+        "LiteRT, an interpreter a core", peers.litert, "ai-edge-litert", interpreters=cores()
+    ),
+    _in_process("LiteRT, one interpreter", peers.litert, "ai-edge-litert", interpreters=1),
 )
 SENTENCE_TRANSFORMERS = tuple(
     _in_process(name, peers.sentence_transformer, "sentence-transformers", kinds, precision=each)
@@ -76,8 +82,8 @@ SENTENCE_TRANSFORMERS = tuple(
 INFINITY = (
     _infinity("Infinity, ONNX", "fp32", "model.onnx"),
     _infinity("Infinity, int8 ONNX", "int8", "model_quantized.onnx"),
+    _infinity("Infinity, torch", "fp32"),
 )
-INFINITY_TORCH = _infinity("Infinity, torch", "fp32")
 LOOP = _in_process("a plain loop", peers.cascade_loop, "onnxruntime", _ALL)
 
 
@@ -95,7 +101,7 @@ class Match:
 MATCHES = (
     Match("DETR-R50", "detr", (OPENVINO_DETR,)),
     Match("DistilBERT", "distilbert", (OPENVINO_TEXT,), (OURS, OURS_INT8)),
-    Match("YOLOv8n, int8 ONNX", "yolov8", (ULTRALYTICS,)),
+    Match("YOLOv8n, int8 ONNX", "yolov8", ULTRALYTICS),
     Match("SSD-MobileNet", "ssd", LITERT, (OURS, OURS_INT8)),
     Match("MiniLM embeddings", "minilm", SENTENCE_TRANSFORMERS, (OURS, OURS_INT8)),
     Match("The same, over REST", "minilm", INFINITY, (REST, REST_INT8)),
@@ -106,7 +112,7 @@ OTHERS = {
     "detr": (OURS_FP32, BARE_DETECTOR, PIPELINE_DETECTOR, *_SERVERS),
     "distilbert": (OURS_FP32, BARE_TEXT, PIPELINE_TEXT, *_SERVERS),
     "ssd": (RENDERED, BARE_DETECTOR, *_SERVERS),
-    "minilm": (OURS_FP32, REST_FLOATS, INFINITY_TORCH),
+    "minilm": (OURS_FP32, REST_FLOATS),
 }
 """Those that `--strongest` leaves out."""
 

@@ -17,9 +17,10 @@ from PIL import Image
 import environments
 from in_process import Runner
 from samples import BATCH, Found
+from tritonpipe.machine import cores
 from works import Work
 
-_STREAMS = 2
+_STREAMS = cores()
 
 
 def detection_pipeline(work: Work, data: Path, device: str) -> Runner:
@@ -108,8 +109,9 @@ def _openvino(work: Work, convert: Callable[[Any], Any]) -> tuple[Callable[[Any]
     sys.modules["openvino_telemetry"] = None  # Without this package, OpenVINO reports nothing.
     import openvino as ov
 
-    path = environments.FOLDER / "openvino" / f"{work.name}.xml"
+    path = environments.FOLDER / "openvino" / ov.__version__.split("-")[0] / f"{work.model}.xml"
     if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
         ov.save_model(convert(ov), path, compress_to_fp16=False)
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(_STREAMS)}
     compiled = ov.Core().compile_model(path, "CPU", settings)
@@ -125,29 +127,30 @@ def _openvino(work: Work, convert: Callable[[Any], Any]) -> tuple[Callable[[Any]
     return infer, "bf16" if chosen == ov.Type.bf16 else "fp32"
 
 
-def ultralytics(work: Work, data: Path, device: str) -> Runner:
+def ultralytics(work: Work, data: Path, device: str, callers: int) -> Runner:
     os.environ["YOLO_CONFIG_DIR"] = str(environments.FOLDER / "ultralytics")
     from ultralytics import YOLO, settings
 
     settings.update(sync=False)
-    model = YOLO(work.source(data), task="detect")
+    models = _Pool(YOLO(work.source(data), task="detect") for _ in range(callers))
     options = {"iou": work.settings["iou_threshold"], "max_det": 100, "device": device}
 
     def run(batch: list[bytes], score_threshold: float) -> list[Found]:
         image = _decode(batch[0], cv2.IMREAD_COLOR_BGR)
-        [result] = model.predict(image, conf=score_threshold, verbose=False, **options)
+        with models.borrow() as model:
+            [result] = model.predict(image, conf=score_threshold, verbose=False, **options)
         boxes = result.boxes.numpy()
         names = [result.names[int(index)] for index in boxes.cls]
         return [_found(names, boxes.conf, boxes.xyxy, score_threshold)]
 
-    return Runner(run, "int8")
+    return Runner(run, "int8", threads=callers)
 
 
 def litert(work: Work, data: Path, device: str, interpreters: int) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     def load() -> Any:
-        interpreter = Interpreter(work.source(data), num_threads=2 // interpreters)
+        interpreter = Interpreter(work.source(data), num_threads=cores() // interpreters)
         interpreter.allocate_tensors()
         return interpreter
 
