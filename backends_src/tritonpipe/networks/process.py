@@ -13,6 +13,9 @@ from tritonpipe.machine import has_huge_pages
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _LARGEST_KEPT = 8 * 2**20
+# transformers loads these if they can be imported, for training and compiling. They take 0.1 GB.
+# This `triton` is torch's GPU compiler, not the server.
+_NEEDLESS = ("scipy", "sklearn", "triton")
 
 
 def set_library_defaults() -> None:
@@ -27,9 +30,9 @@ def set_library_defaults() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", str(int(has_huge_pages())))
     # ONNX Runtime would report to its makers.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    # transformers has torch load this GPU compiler, no kin of the server, if it can be imported.
-    # That takes 90 MB, and no network is compiled.
-    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+    if "triton_python_backend_utils" in sys.modules:  # The process is a network's stage.
+        for name in _NEEDLESS:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def set_torch_threads(count: int) -> None:
