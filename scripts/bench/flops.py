@@ -7,7 +7,7 @@ matrix products and convolutions of the model as published, with no padding.
 import io
 import math
 import sys
-import time
+import timeit
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,7 +19,7 @@ import samples
 import works
 from tritonpipe.machine import cores
 
-_SIDE, _SECONDS = 1024, 0.15
+_SIDE, _RUNS = 1024, 20
 
 
 def matrix_product_rate(precision: str) -> float:
@@ -42,12 +42,8 @@ def matrix_product_rate(precision: str) -> float:
 
 
 def _rate(product: Callable[[], object]) -> float:
-    product()
-    count, start = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - start) < _SECONDS:
-        product()
-        count += 1
-    return count * 2 * _SIDE**3 / seconds / 1e9
+    """Of the fastest run: on a shared machine, a mean would hold the neighbours' load too."""
+    return 2 * _SIDE**3 / min(timeit.repeat(product, number=1, repeat=_RUNS)) / 1e9
 
 
 def _hub_model(model: str, shapes: Iterable[tuple[int, ...]], dtype: str = "float32") -> float:

@@ -93,7 +93,7 @@ def race(
                     sampled[precision].append(flops.matrix_product_rate(precision))
         report("scoring")
         answers = {name: each.answers() if accuracy else None for name, each in records.items()}
-    rates = {precision: median(each) for precision, each in sampled.items()}
+    rates = {precision: max(each) for precision, each in sampled.items()}
     reference, results = answers[entrants[-1].name], {}
     for name, record in records.items():
         score = work.task.score(data, answers[name], reference) if answers[name] else ""

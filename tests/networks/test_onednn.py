@@ -20,19 +20,19 @@ def fusing_runtime():
     return choose_runtime(torch.device("cpu"), Compute(), Traits(fusable=True))
 
 
-@pytest.mark.parametrize(("mkl", "kind"), [(True, nn.Linear), (False, onednn.FusedLinear)])
+@pytest.mark.parametrize(("fast", "kind"), [(True, nn.Identity), (False, nn.GELU)])
 @torch.no_grad()
-def test_linear_layers_give_the_same_result_in_either_library(monkeypatch, mkl, kind):
+def test_a_gelu_is_fused_where_that_is_fast_with_the_same_result(monkeypatch, fast, kind):
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 16))
     rows = torch.randn(25, 16)
     expected = layers(rows)
 
-    monkeypatch.setattr(onednn, "_mkl_is_faster", lambda dtype: mkl)
+    monkeypatch.setattr(onednn, "_fused_gelu_is_fast", lambda: fast)
     fusing_runtime().place(layers)
 
     torch.testing.assert_close(layers(rows), expected)
-    assert type(layers[0]) is kind
+    assert list(map(type, layers)) == [onednn.FusedLinear, kind, onednn.FusedLinear]
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,7 @@ class OneDnn(Engine):
             for name, block in list(parent.named_children()):
                 if fused := _fused_resnet_block(block):
                     setattr(parent, name, fused)
-        if not _mkl_is_faster(runtime.dtype):
-            fuse_linears(module)
-            return
-        for layer in module.modules():
-            if type(layer) is nn.Linear:  # MKL reads weights fastest column by column.
-                layer.weight.data = layer.weight.T.contiguous().T
+        fuse_linears(module)
 
 
 def can_fuse(dtype: torch.dtype) -> bool:
@@ -86,10 +81,9 @@ def _compare_with_plain_torch(dtype: torch.dtype) -> None:
             raise RuntimeError("a fused layer gives another result")
 
 
-def _mkl_is_faster(dtype: torch.dtype) -> bool:
-    """With AVX2 alone, plain torch's product beats oneDNN's on all but a few dozen rows."""
-    narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return narrow and dtype == torch.float32 and torch.backends.mkl.is_available()
+def _fused_gelu_is_fast() -> bool:
+    """With AVX2 alone, oneDNN's GELU costs a BERT a tenth more than torch's own."""
+    return torch.backends.cpu.get_cpu_capability() != "AVX2"
 
 
 def _fused_resnet_block(block: nn.Module) -> FusedResNetBlock | None:
@@ -167,7 +161,7 @@ class FusedResNetBlock(nn.Module):
 
 
 def fuse_linears(network: nn.Module) -> None:
-    """Replace every linear layer, in place. In a sequence, a GELU after one goes with it."""
+    """Replace every linear layer, in place. In a sequence, a GELU after one may go with it."""
     for parent in list(network.modules()):
         children = list(parent.named_children())
         for (name, layer), (after, then) in zip(
@@ -176,6 +170,7 @@ def fuse_linears(network: nn.Module) -> None:
             if type(layer) is not nn.Linear:
                 continue
             gelu = isinstance(parent, nn.Sequential) and isinstance(then, nn.GELU)
+            gelu = gelu and _fused_gelu_is_fast()
             setattr(parent, name, FusedLinear(layer, "gelu" if gelu else "none"))
             if gelu:
                 setattr(parent, after, nn.Identity())
