@@ -36,7 +36,7 @@ def tiny_text_pipelines(folder):
     }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def console_server(tmp_path_factory):
     """A small DETR and text pipelines, beside two models that were not rendered."""
     folder = tmp_path_factory.mktemp("console")

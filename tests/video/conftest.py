@@ -5,7 +5,7 @@ from tests.support.server import Server
 from tritonpipe import Client, Detections
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def ssd_server(tmp_path_factory, ssd_file):
     labels = ssd_file.with_name("labels.txt")
     objects = {"task": "detection", "model": str(ssd_file), "labels": str(labels)}
@@ -21,7 +21,7 @@ def client(ssd_server):
         yield connected
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cars(data):
     return data / "video" / "car-detection.mp4"
 

@@ -19,7 +19,7 @@ def length(embedding):
 """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def image_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("images")
     save_resnet(folder / "resnet")
@@ -29,7 +29,7 @@ def image_project(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def image_server(image_project):
     with Server("--spec", image_project / "pipelines.yaml") as running:
         yield running
