@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.pictures import encoded, noise
 from tests.support.server import tritonpipe
 
 
@@ -28,9 +29,10 @@ def test_bench_prints_a_table_for_an_arrival_rate(server, model):
 
 
 def test_bench_reports_errors(server, tmp_path):
-    (tmp_path / "texts.txt").write_bytes(b"Good.\ncaf\xe9\n")
-    arguments = ("--file=texts.txt", "--concurrency=2", "--seconds=0.5", "--json")
+    (tmp_path / "a.png").write_bytes(picture := encoded(noise(32, 32)))
+    (tmp_path / "b.png").write_bytes(picture[:20])
+    arguments = ("--images=.", "--model=quick", "--concurrency=2", "--seconds=0.5", "--json")
     done = tritonpipe("bench", *arguments, "--url", server.url, cwd=tmp_path)
     report = json.loads(done.stdout)
     assert (done.returncode, report["errors"]) == (1, report["requests"] // 2)
-    assert "invalid UTF-8" in done.stderr
+    assert "times: " in done.stderr

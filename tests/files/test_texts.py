@@ -71,3 +71,9 @@ def test_other_json_is_refused_as_json(tmp_path, name, content, message):
 
 def test_a_table_may_have_other_columns(tmp_path):
     assert table(tmp_path, "id,text,label,source\n7,a,1,web") == [("a", "1")]
+
+
+def test_a_line_that_is_not_utf8_is_refused_by_its_number(tmp_path):
+    (tmp_path / "texts.txt").write_bytes(b"Good.\ncaf\xe9\n")
+    with pytest.raises(InvalidInput, match=r"texts.txt: line 2: .*UTF-8"):
+        read_texts(tmp_path / "texts.txt", Columns())

@@ -60,7 +60,10 @@ def read_texts(path: Path, columns: Columns) -> list[Example]:
     """Read a table if the file's suffix says it is one, or else one text per line."""
     if is_table(path):
         return read_table(path, columns, labelled=False)
-    return [Example(row.line, row.text(TEXT) or "") for row in open_lines(path).rows]
+    rows = list(open_lines(path).rows)
+    if wrong := next((row for row in rows if row.error), None):
+        raise InvalidInput(f"{path}: line {wrong.line}: {wrong.error}")
+    return [Example(row.line, row.text(TEXT) or "") for row in rows]
 
 
 def read_table(
