@@ -27,8 +27,6 @@ class Result:
     """The median, for one client."""
     accuracy: str = ""
     precision: str = ""
-    share: float | None = None
-    """Of the CPU's matrix-product rate in that precision."""
     client_bound: bool = False
 
 
@@ -97,12 +95,12 @@ def race(
     reference, results = answers[entrants[-1].name], {}
     for name, record in records.items():
         score = work.task.score(data, answers[name], reference) if answers[name] else ""
-        results[name] = _result(work, record, score, rates.get(record.precision))
+        results[name] = _result(work, record, score)
     report("done")
     return results, rates
 
 
-def _result(work: Work, record: _Record, accuracy: str, rate: float | None) -> Result:
+def _result(work: Work, record: _Record, accuracy: str) -> Result:
     def throughput(rounds: list[Timing]) -> float:
         return sum(len(t.latencies) for t in rounds) / sum(t.seconds for t in rounds)
 
@@ -113,6 +111,5 @@ def _result(work: Work, record: _Record, accuracy: str, rate: float | None) -> R
         1000 * median(latency for timing in alone for latency in timing.latencies),
         accuracy,
         record.precision,
-        rate and throughput(best) * work.gflop / rate,
         any(timing.client_bound for timing in best),
     )

@@ -3,7 +3,6 @@
 A score takes the data folder, an answer to each item, and the reference contender's answers.
 """
 
-import csv
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from tritonpipe.contract.results import Detection, Detections
-from tritonpipe.evaluation import coco
+from tritonpipe.evaluation import coco, similarity
+from tritonpipe.evaluation.pairs import RatedPair, read_rated_pairs
 from tritonpipe.files.texts import Columns, read_table
+from tritonpipe.tasks.image_embedding import Embedding
 
 BATCH = 32
 """Texts in a request for embeddings."""
@@ -34,7 +35,7 @@ def sentences(data: Path) -> list[str]:
 @cache
 def text_batches(data: Path) -> list[list[str]]:
     """Both texts of each STS-B pair. The last batch is filled up from the first."""
-    texts = [text for row in _stsb(data) for text in row[:2]]
+    texts = [text for each in _stsb(data) for text in (each.text, each.pair)]
     texts += texts[: -len(texts) % BATCH]
     return [texts[first : first + BATCH] for first in range(0, len(texts), BATCH)]
 
@@ -55,13 +56,9 @@ def right_labels(data: Path, answers: list[str], reference: object) -> str:
 
 
 def spearman(data: Path, answers: list[np.ndarray], reference: object) -> str:
-    from scipy.stats import spearmanr
-
-    ratings = [float(row[2]) for row in _stsb(data)]
-    vectors = np.concatenate(answers)[: 2 * len(ratings)]
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    cosines = (vectors[::2] * vectors[1::2]).sum(axis=1)
-    return f"Spearman {100 * spearmanr(ratings, cosines).statistic:.1f}"
+    pairs = _stsb(data)
+    embeddings = map(Embedding, np.concatenate(answers)[: 2 * len(pairs)])
+    return f"Spearman {100 * similarity.score_similarities(pairs, embeddings).spearman:.1f}"
 
 
 def agreeing_crops(data: Path, answers: list[Found], reference: list[Found]) -> str:
@@ -89,6 +86,5 @@ def _sst2(data: Path) -> list[Any]:
     return read_table(data / "sst2" / "dev.tsv", Columns(), labelled=True)
 
 
-def _stsb(data: Path) -> list[list[str]]:
-    with (data / "stsb" / "dev.csv").open(encoding="utf-8", newline="") as table:
-        return list(csv.reader(table))
+def _stsb(data: Path) -> list[RatedPair]:
+    return read_rated_pairs(data / "stsb" / "dev.csv", similarity.COLUMNS, Columns())

@@ -82,9 +82,9 @@ def figures(measurements: Measurements) -> str:
         work, results = WORKS[name], measurement.results
         for entrant, result in results.items():
             ours, share = entrant == OURS.name, ""
-            if result.share:
-                rate = measurement.gflops[result.precision]
-                share = f"{result.share:.0%} of {rate:.0f} in {result.precision}"
+            if rate := measurement.gflops.get(result.precision):
+                gflops = result.throughput / work.task.units_per_item * work.gflop
+                share = f"{gflops / rate:.0%} of {rate:.0f} in {result.precision}"
             rows.append(
                 [
                     f"{work.title}, {work.task.unit}" if ours else "",

@@ -35,4 +35,4 @@ def test_bench_reports_errors(server, tmp_path):
     done = tritonpipe("bench", *arguments, "--url", server.url, cwd=tmp_path)
     report = json.loads(done.stdout)
     assert (done.returncode, report["errors"]) == (1, report["requests"] // 2)
-    assert "times: " in done.stderr
+    assert "truncated" in done.stderr

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from ai_edge_litert.interpreter import Interpreter
 
+from tests.support.litert import in_litert
 from tests.support.pictures import rgb
 from tritonpipe.errors import ModelError
 from tritonpipe.models.tflite_file import read_graph
@@ -21,15 +21,8 @@ def test_the_translation_computes_what_litert_computes(ssd_file, photos):
     with torch.inference_mode():
         ours = TranslatedSsd(graph, Runtime(CPU))(pixels)
 
-    litert = Interpreter(str(ssd_file), experimental_preserve_all_tensors=True)
-    litert.allocate_tensors()
-    details = {tensor["name"]: tensor for tensor in litert.get_tensor_details()}
-    for index, picture in enumerate(batch):
-        litert.set_tensor(litert.get_input_details()[0]["index"], picture[None])
-        litert.invoke()
-        for name, theirs in (("class_logits", "concat_1"), ("box_encodings", "Squeeze")):
-            scale, zero = details[theirs]["quantization"]
-            expected = (litert.get_tensor(details[theirs]["index"])[0].astype(int) - zero) * scale
+    for index, theirs in enumerate(in_litert(ssd_file, batch, ["concat_1", "Squeeze"])):
+        for name, (expected, scale) in zip(("class_logits", "box_encodings"), theirs, strict=True):
             # LiteRT rounds every layer to eight bits, so it is off by a few of its own steps.
             assert np.abs(ours[name][index].numpy() - expected).mean() < 3 * scale
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
 
 from tests.support.in_process import Pipeline
+from tests.support.litert import in_litert
 from tests.support.pictures import CAT, rgb
 from tests.support.tiny_tflite import QuantisedSsd
 from tritonpipe.errors import ModelError
@@ -23,21 +23,6 @@ def in_int8(path):
     return tflite_ssd_int8.open_in_int8(read_graph(path), path.parent, RUNTIME).forward
 
 
-def in_litert(path, pictures, tensors):
-    """Those tensors' real values for each of the pictures, which are in the file's own type."""
-    litert = Interpreter(str(path), experimental_preserve_all_tensors=True)
-    litert.allocate_tensors()
-    details = {tensor["name"]: tensor for tensor in litert.get_tensor_details()}
-    for picture in pictures:
-        litert.set_tensor(litert.get_input_details()[0]["index"], picture[None])
-        litert.invoke()
-        yield [
-            (litert.get_tensor(each["index"])[0].astype(int) - each["quantization"][1])
-            * each["quantization"][0]
-            for each in map(details.get, tensors)
-        ]
-
-
 @pytest.mark.parametrize("signed_weights", [False, True])
 @pytest.mark.parametrize(("background", "sigmoid"), [(True, True), (False, False)])
 def test_per_channel_weights_shortcuts_and_clamps_match_litert(
@@ -53,7 +38,7 @@ def test_per_channel_weights_shortcuts_and_clamps_match_litert(
     assert ours["anchors"].equal(exact["anchors"])
     chances = ours["class_logits"].sigmoid().numpy()
     assert chances[..., 0].any() == background
-    for index, (offsets, scores) in enumerate(in_litert(path, pictures, ssd.head)):
+    for index, ((offsets, _), (scores, _)) in enumerate(in_litert(path, pictures, ssd.head)):
         assert offsets.std() > 0.5
         assert ours["box_encodings"][index].numpy() == pytest.approx(2 * offsets, abs=0.21)
         assert chances[index, :, not background :] == pytest.approx(scores, abs=0.02)
@@ -63,7 +48,7 @@ def test_a_zoo_file_gives_what_litert_gives(ssd_file, photos):
     pictures = np.stack([cv2.resize(rgb(photo), (300, 300)) for photo in photos[:2]])
     ours = in_int8(ssd_file)((torch.tensor(pictures).permute(0, 3, 1, 2).float() - 128) / 128)
     for index, theirs in enumerate(in_litert(ssd_file, pictures, ["concat_1", "Squeeze"])):
-        for name, expected in zip(("class_logits", "box_encodings"), theirs, strict=True):
+        for name, (expected, _) in zip(("class_logits", "box_encodings"), theirs, strict=True):
             assert np.abs(ours[name][index].numpy() - expected).mean() < 0.15
 
 

@@ -4,8 +4,9 @@ from typer import Context, Exit, Option
 
 from tritonpipe.cli import flags
 from tritonpipe.cli.batch import TEXTS_IN_REQUEST, Report, check_out, send_texts, text_batch
-from tritonpipe.cli.connection import connect, served_task
+from tritonpipe.cli.connection import connect
 from tritonpipe.cli.results import show_text_result
+from tritonpipe.client.client import served_task
 from tritonpipe.client.options import ClassifyOptions
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import TextResult

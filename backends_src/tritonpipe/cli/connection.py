@@ -10,10 +10,9 @@ import typer
 
 from tritonpipe.cli.terminal import say
 from tritonpipe.client.address import Address
-from tritonpipe.client.client import DEFAULT_URL, Client, outcome
-from tritonpipe.client.results import ServedPipeline
+from tritonpipe.client.client import DEFAULT_URL, Client, served_task
 from tritonpipe.contract.values import unknown
-from tritonpipe.errors import ConfigError, InvalidInput, TritonpipeError
+from tritonpipe.errors import ConfigError, InvalidInput
 from tritonpipe.tasks import TASKS
 from tritonpipe.tasks.detection import pixels_model
 from tritonpipe.tasks.task import PipelineKind, Task, kind_of, tensor_names
@@ -75,11 +74,6 @@ def _served(kinds: Sequence[PipelineKind], client: Client, model: str | None) ->
         if any(kind.met_by(*asked) for kind in kinds):
             return {model: asked}
     return {name: tensor_names(client.metadata(name)) for name in names}
-
-
-def served_task(client: Client, model: str) -> type[Task] | None:
-    config = outcome(lambda: client.config(model))  # A gateway may not pass this route.
-    return None if isinstance(config, TritonpipeError) else ServedPipeline.from_config(config).task
 
 
 def _taking(

@@ -18,6 +18,7 @@ from tritonpipe.client.options import (
     LengthOptions,
 )
 from tritonpipe.client.ordering import batches, in_order
+from tritonpipe.client.results import ServedPipeline
 from tritonpipe.client.transport import Json, Transport
 from tritonpipe.client.waiting import Blocking, finish
 from tritonpipe.contract.access import API_KEY_VARIABLE
@@ -37,6 +38,7 @@ from tritonpipe.tasks.task import (
     RERANKER,
     TEXT_EMBEDDER,
     PipelineKind,
+    Task,
 )
 from tritonpipe.tasks.text_embedding import TextEmbedding
 from tritonpipe.video.job import Coordinates, VideoFrame, VideoJob
@@ -326,6 +328,12 @@ def outcome(call: Callable[[], Value]) -> Value | TritonpipeError:
         raise
     except TritonpipeError as error:
         return error
+
+
+def served_task(client: Client, model: str) -> type[Task] | None:
+    """The task that a served pipeline states, if its config can be read."""
+    config = outcome(lambda: client.config(model))  # A gateway may not pass this route.
+    return None if isinstance(config, TritonpipeError) else ServedPipeline.from_config(config).task
 
 
 def _transport(address: Address, timeout: float, api_key: str | None) -> Transport:

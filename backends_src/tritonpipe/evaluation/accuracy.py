@@ -7,12 +7,11 @@ from typing import cast
 
 import numpy as np
 
-from tritonpipe.client.client import Client, outcome
-from tritonpipe.client.results import ServedPipeline
+from tritonpipe.client.client import Client, served_task
 from tritonpipe.contract import tensors as t
 from tritonpipe.contract.results import Classification, TextResult
 from tritonpipe.contract.values import quoted
-from tritonpipe.errors import InvalidInput, TritonpipeError
+from tritonpipe.errors import InvalidInput
 from tritonpipe.files.texts import Example
 from tritonpipe.tasks.zero_shot import ZeroShotClassification
 
@@ -51,8 +50,7 @@ def candidate_labels(
     client: Client, model: str, examples: Sequence[Example], given: str | Sequence[str] | None
 ) -> list[str] | None:
     """Those given, or else the spec's, or else the file's. None if the pipeline is no zero-shot."""
-    config = outcome(lambda: client.config(model))  # A gateway may let only inference through.
-    task = None if isinstance(config, TritonpipeError) else ServedPipeline.from_config(config).task
+    task = served_task(client, model)
     if not (task and issubclass(task, ZeroShotClassification)):
         if given:
             raise InvalidInput(f"{model} has labels of its own, and takes no --candidate-labels")

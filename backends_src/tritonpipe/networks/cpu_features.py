@@ -1,6 +1,7 @@
 """Which low precisions this CPU multiplies natively, as far as oneDNN is allowed to."""
 
 import os
+import platform
 
 import torch
 
@@ -9,6 +10,11 @@ _INT8 = ("avx512_vnni", "avx_vnni", "amx_int8", "dot")
 # The values of ONEDNN_MAX_CPU_ISA that rule each out.
 _BEFORE_INT8 = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
 _BEFORE_BF16 = (*_BEFORE_INT8, "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE_VNNI")
+
+
+def has_onednn() -> bool:
+    """Whether torch has oneDNN's kernels for x86."""
+    return platform.machine() == "x86_64" and bool(torch.backends.mkldnn.is_available())
 
 
 def has_native_bf16() -> bool:

@@ -161,10 +161,9 @@ class TextRunner:
                     planes[plane, index, : len(values)] = values
         *inputs, kept = torch.from_numpy(planes).to(self.runtime.device)
         packing = {"lengths": [len(row.ids) for row in rows]} if self._packs else {}
+        given = inputs[: 3 if rows[0].positions is None else 4]
         with self._turn:
-            states = self._body(*inputs[: 3 if rows[0].positions is None else 4], **packing)[
-                "states"
-            ]
+            states = self._body(*given, **packing)["states"]
         return self._network.pool(states, inputs[1], kept) if self._network.pool else states
 
 

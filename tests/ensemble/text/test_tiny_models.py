@@ -54,9 +54,9 @@ def run(text_server, capsys):
     return run
 
 
-def assert_close(found, expected):
+def assert_close(found, expected, rtol=0):
     assert np.shape(found) == np.shape(expected)
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-5)
+    np.testing.assert_allclose(found, expected, rtol=rtol, atol=2e-5)
 
 
 def test_embeddings_come_with_token_counts(triton, embedder):
@@ -115,16 +115,19 @@ def test_streams_have_the_shapes_of_ml_cpp(run, embedder, tmp_path, model):
         return torch.stack(network(**inputs, return_dict=False)).detach()
 
     expected = list(map(traced, TOKENS, MASKS))
+    rtol = 1e-5 if model == "qa" else 0  # That is a real model, whose logits are large.
     write_json(tmp_path / "in", {"request_id": "a", "tokens": TOKENS, "arg_1": MASKS})
     said, status = run(stream_command, source=tmp_path / "in", dialect="ml-cpp", model=model)
     opening, reply = json.loads(said)
     assert (status, opening["request_id"], "thread_settings" in opening) == (0, "ignore", True)
-    assert_close(reply["result"]["inference"], np.array(torch.cat(expected).tolist(), ndmin=3))
+    assert_close(
+        reply["result"]["inference"], np.array(torch.cat(expected).tolist(), ndmin=3), rtol
+    )
 
     write_json(tmp_path / "in", {"token_ids": TOKENS[1], "attention_mask": MASKS[1]})
     reply = json.loads(run(stream_command, source=tmp_path / "in", model=model)[0])
     assert list(reply) == ["request_id", "predictions"]
-    assert_close(reply["predictions"], expected[1].ravel())
+    assert_close(reply["predictions"], expected[1].ravel(), rtol)
 
 
 def test_eval_gives_an_embedders_spearman_correlation(run, embedder, tmp_path):

@@ -10,13 +10,13 @@ engine accepts no network.
 from __future__ import annotations
 
 import logging
-import platform
 from typing import TYPE_CHECKING, Literal
 
 import torch
 from torch import Tensor, nn
 
 from tritonpipe.errors import gist
+from tritonpipe.networks.cpu_features import has_onednn
 from tritonpipe.networks.engines.interface import Engine
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class OneDnn(Engine):
 
 def can_fuse(dtype: torch.dtype) -> bool:
     """Whether this CPU and this version of torch have working kernels for that precision."""
-    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
+    if not has_onednn():
         return False
     try:
         native = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()

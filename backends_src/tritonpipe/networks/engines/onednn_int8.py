@@ -12,7 +12,6 @@ engine accepts no network.
 from __future__ import annotations
 
 import logging
-import platform
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,6 +20,7 @@ import torch
 from torch import Tensor, nn
 
 from tritonpipe.errors import gist
+from tritonpipe.networks.cpu_features import has_onednn
 from tritonpipe.networks.engines.interface import Engine
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class OneDnnInt8(Engine):
 @torch.no_grad()
 def can_quantise() -> bool:
     """Whether this CPU and this version of torch have working kernels."""
-    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
+    if not has_onednn():
         return False
     # The largest bytes meet the largest weights, so a kernel whose sums saturate shows it.
     linear, rows = nn.Linear(64, 64), torch.ones(4, 64).index_fill(1, torch.tensor(0), -1)
