@@ -24,7 +24,10 @@ class Scripted(BaseHTTPRequestHandler):
     def do_GET(self):
         if "stall" in self.path:
             self.server.released.wait(30)
-        if "proxy" in self.path:
+        if "health" in self.path:
+            # No body, as from Triton: tritonclient leaves one unread, and its connection busy.
+            self.reply(200, "")
+        elif "proxy" in self.path:
             self.reply(502, "<html>Bad Gateway</html>")
         else:
             self.reply(200, json.dumps({"path": self.path, "port": self.client_address[1]}))
