@@ -62,7 +62,19 @@ class Addresses:
                     f"stop what is using it, or choose another with --{name}-port"
                 ) from None
             raise ServerError(f"can't listen on {self.host}:{port}: {error.strerror}") from None
+        if port == 0:
+            _hold(listener)
         return int(listener.getsockname()[1])
+
+
+def _hold(listener: socket.socket) -> None:
+    """Keep the kernel from giving its port to another program while the models load.
+
+    A connection that the listener's side closes first leaves the port in TIME_WAIT for a minute.
+    Only a program that asks for it by number, as Triton does, then gets it.
+    """
+    with socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
 
 
 ANY_FREE_PORTS = Addresses(http=0, grpc=0, metrics=0)
