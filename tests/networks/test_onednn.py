@@ -1,4 +1,5 @@
 import platform
+import re
 
 import pytest
 import timm
@@ -20,19 +21,41 @@ def fusing_runtime():
     return choose_runtime(torch.device("cpu"), Compute(), Traits(fusable=True))
 
 
-@pytest.mark.parametrize(("fast", "kind"), [(True, nn.Identity), (False, nn.GELU)])
+@pytest.mark.parametrize(
+    ("avx2_alone", "kinds"),
+    [
+        (False, [onednn.FusedLinear, nn.Identity, onednn.FusedLinear]),
+        (True, [onednn.FusedLinear, nn.GELU, nn.Linear]),
+    ],
+)
 @torch.no_grad()
-def test_a_gelu_is_fused_where_that_is_fast_with_the_same_result(monkeypatch, fast, kind):
+def test_layers_are_fused_where_that_is_fast_with_the_same_result(monkeypatch, avx2_alone, kinds):
     torch.manual_seed(0)
-    layers = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 16))
-    rows = torch.randn(25, 16)
+    layers = nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.Linear(2048, 16))
+    rows = torch.randn(25, 512)
     expected = layers(rows)
 
-    monkeypatch.setattr(onednn, "_fused_gelu_is_fast", lambda: fast)
+    monkeypatch.setattr(onednn, "_avx2_alone", lambda: avx2_alone)
     fusing_runtime().place(layers)
 
     torch.testing.assert_close(layers(rows), expected)
-    assert list(map(type, layers)) == [onednn.FusedLinear, kind, onednn.FusedLinear]
+    assert list(map(type, layers)) == kinds
+
+
+@torch.no_grad()
+def test_a_weight_packed_for_one_shape_is_never_converted_for_another(capfd):
+    torch.manual_seed(0)
+    conv = nn.Conv2d(512, 2048, 1).to(memory_format=torch.channels_last)
+    fused = onednn.FusedConv(conv)
+    for size in [(20, 20), (25, 34), (7, 7), (7, 7), (5, 5), (1, 4), (25, 25)]:
+        maps = torch.randn(1, 512, *size)
+        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+            found = fused(maps)
+        torch.testing.assert_close(found, conv(maps).relu(), atol=1e-4, rtol=1e-4)
+    # A packed layout has a block size in its name, as in Acdb32a.
+    sources = re.findall(r"reorder,.*src:f32:\w*:blocked:(\w+)", capfd.readouterr().out)
+    assert sources
+    assert all(layout.isalpha() for layout in sources)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +88,7 @@ def timm_resnet(block, **keys):
         (lambda: nn.Sequential(*transformers_resnet(layer_type="basic")), 4),
         (lambda: nn.Sequential(*transformers_resnet(hidden_act="gelu")), 0),
         (lambda: timm_resnet(Bottleneck), 6),
+        (lambda: timm_resnet(Bottleneck, base_width=1024), 6),  # Wide enough for Winograd.
         (lambda: timm_resnet(BasicBlock), 6),
         (lambda: timm_resnet(BasicBlock, avg_down=True), 3),  # Three shortcuts pool first.
         (lambda: timm_resnet(Bottleneck, block_args={"attn_layer": "se"}), 0),

@@ -1,7 +1,7 @@
 """oneDNN's kernels for x86, called as Inductor's generated code calls them, with no compiler.
 
-Weights are laid out for the kernel once rather than in every call, and an activation or a
-shortcut is applied while the result is still in registers.
+Where it pays, weights are laid out for the kernel once rather than in every call. An activation or
+a shortcut is applied while the result is still in registers.
 
 The kernels are private to torch. So they are tried before use, and if they have changed, this
 engine accepts no network.
@@ -18,12 +18,16 @@ from torch import Tensor, nn
 from tritonpipe.errors import gist
 from tritonpipe.networks.cpu_features import has_onednn
 from tritonpipe.networks.engines.interface import Engine
+from tritonpipe.networks.winograd import WinogradConv
 
 if TYPE_CHECKING:
     from tritonpipe.networks.runtime import Runtime, Traits
 
 # oneDNN picks a weight layout by the number of rows; this one is good from 10 to 1000.
 _USUAL_ROWS = 32
+# For more cells than this, laying out a convolution's weight is too little of its time to be worth
+# the memory of a packed copy.
+_FEW_CELLS = 512
 _RESNET_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity)
 # By name, since importing timm would cost a text model seconds. Each block has the name of its
 # shortcut, and is convolutions with a ReLU after each, the last of which follows the sum.
@@ -81,9 +85,14 @@ def _compare_with_plain_torch(dtype: torch.dtype) -> None:
             raise RuntimeError("a fused layer gives another result")
 
 
-def _fused_gelu_is_fast() -> bool:
-    """With AVX2 alone, oneDNN's GELU costs a BERT a tenth more than torch's own."""
-    return torch.backends.cpu.get_cpu_capability() != "AVX2"
+def _avx2_alone() -> bool:
+    """There, torch's own GELU is faster than oneDNN's, and so is its product of many rows."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
+def _is_small(linear: nn.Linear) -> bool:
+    """Whether torch, which packs the weight in every call, loses little by that on a few rows."""
+    return linear.weight.numel() < 2**20
 
 
 def _fused_resnet_block(block: nn.Module) -> FusedResNetBlock | None:
@@ -127,15 +136,12 @@ class FusedConv(nn.Module):
         self._weight, self._bias = conv.weight.data, conv.bias
         self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self._activation = "relu" if relu else "none"
+        self._packed: tuple[object, Tensor] | None = None
 
     def forward(self, maps: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """The sum is written into `shortcut`."""
         kernels, maps = torch.ops.mkldnn, maps.to(self._weight.dtype)
-        if not self._weight.is_mkldnn:  # The right layout is known only with an input's shape.
-            self._weight = kernels._reorder_convolution_weight(
-                self._weight, *self._geometry, maps.shape
-            )
-        layer = (maps, self._weight, self._bias, *self._geometry)
+        layer = (maps, self._weight_for(maps.shape), self._bias, *self._geometry)
         result: Tensor = (
             kernels._convolution_pointwise(*layer, self._activation, [], "")
             if shortcut is None
@@ -145,13 +151,30 @@ class FusedConv(nn.Module):
         )
         return result
 
+    def _weight_for(self, shape: torch.Size) -> Tensor:
+        """Plain, for oneDNN to lay out in the call, or else packed for this very shape.
+
+        The layout depends on the shape and the threads. oneDNN accepts a weight that was packed
+        for others, but converts it thirty times slower than a plain one, in every call.
+        """
+        if shape.numel() // shape[1] > _FEW_CELLS:
+            self._packed = None
+            return self._weight
+        call, packed = (shape, torch.get_num_threads()), self._packed
+        if packed is None or packed[0] != call:
+            pack = torch.ops.mkldnn._reorder_convolution_weight
+            packed = self._packed = call, pack(self._weight, *self._geometry, shape)
+        return packed[1]
+
 
 class FusedResNetBlock(nn.Module):
     """A ResNet block with each convolution, its shortcut and its ReLU in one kernel."""
 
     def __init__(self, convs: list[nn.Conv2d], shortcut: nn.Conv2d | None = None) -> None:
         super().__init__()
-        self.inner = nn.Sequential(*map(FusedConv, convs[:-1]))
+        self.inner = nn.Sequential(
+            *(WinogradConv(it) if WinogradConv.suits(it) else FusedConv(it) for it in convs[:-1])
+        )
         self.last = FusedConv(convs[-1])
         self.shortcut = FusedConv(shortcut, relu=False) if shortcut else nn.Identity()
 
@@ -161,16 +184,16 @@ class FusedResNetBlock(nn.Module):
 
 
 def fuse_linears(network: nn.Module) -> None:
-    """Replace every linear layer, in place. In a sequence, a GELU after one may go with it."""
+    """Replace linear layers, in place. In a sequence, a GELU after one may go with it."""
     for parent in list(network.modules()):
         children = list(parent.named_children())
         for (name, layer), (after, then) in zip(
             children, [*children[1:], ("", None)], strict=False
         ):
-            if type(layer) is not nn.Linear:
+            if type(layer) is not nn.Linear or (_avx2_alone() and _is_small(layer)):
                 continue
             gelu = isinstance(parent, nn.Sequential) and isinstance(then, nn.GELU)
-            gelu = gelu and _fused_gelu_is_fast()
+            gelu = gelu and not _avx2_alone()
             setattr(parent, name, FusedLinear(layer, "gelu" if gelu else "none"))
             if gelu:
                 setattr(parent, after, nn.Identity())
