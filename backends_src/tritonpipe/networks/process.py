@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from tritonpipe.machine import has_huge_pages
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 _LARGEST_KEPT = 8 * 2**20
 # transformers loads these if they can be imported, for training and compiling. They take 0.1 GB.
 # This `triton` is torch's GPU compiler, not the server.
@@ -24,7 +24,7 @@ def set_library_defaults() -> None:
     # This is just long enough to bridge one op and the next.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # oneDNN keeps a kernel for each shape that it has met, and by default up to a thousand.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "8")
     # torch then asks for huge pages for its large tensors; see `keep_freed_memory`.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", str(int(has_huge_pages())))
@@ -54,6 +54,7 @@ def keep_freed_memory() -> None:
     with suppress(OSError, AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 2**30)
+        mallopt(_M_ARENA_MAX, 1)  # Or each thread would keep a heap of its own.
         if has_huge_pages():
             mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
         else:
