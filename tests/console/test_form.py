@@ -147,7 +147,7 @@ def test_an_empty_text_is_not_sent_and_a_long_one_is_cut_or_read_in_windows(
     console_server, file_store
 ):
     form = Form(console_server, "sentiment", file_store)
-    for blank in ("", " \n"):
+    for blank in ("", " \n", "\u200b"):
         assert not form.run([Entry(Kind.TEXT, blank)] * 2)
         assert str(form.state.status) == "Error: TEXT: type a text"
     long = [Entry(Kind.TEXT, "good " * 520), Entry(Kind.TEXT)]

@@ -11,6 +11,7 @@ from PIL import Image
 from tritonpipe.console import tensor_text
 from tritonpipe.console.fields import Entry, Kind, Layout, layout_of
 from tritonpipe.contract.tensors import TEXT, TEXT_PAIR, Array, Tensor
+from tritonpipe.contract.values import is_blank
 from tritonpipe.errors import InvalidInput, blame
 from tritonpipe.vision.decode import EncodedImage
 
@@ -51,7 +52,7 @@ def paired(*inputs: Input) -> tuple[Input, ...]:
     by_name = {given.tensor.name: given for given in inputs}
     if TEXT_PAIR.name not in by_name:
         raise InvalidInput(f"{TEXT_PAIR.name}: type a text")
-    lines = [line for line in by_name[TEXT_PAIR.name].entry.text.split("\n") if line.strip()]
+    lines = [line for line in by_name[TEXT_PAIR.name].entry.text.split("\n") if not is_blank(line)]
     documents = replace(by_name[TEXT_PAIR.name], array=np.array(lines, dtype=object)[:, None])
     query = by_name[TEXT.name]
     return replace(query, array=query.array.repeat(len(lines), axis=0)), documents

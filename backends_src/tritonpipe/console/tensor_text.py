@@ -8,7 +8,7 @@ import numpy as np
 from tritonclient.utils import triton_to_np_dtype
 
 from tritonpipe.contract.tensors import Array, Tensor
-from tritonpipe.contract.values import quoted
+from tritonpipe.contract.values import is_blank, quoted
 from tritonpipe.errors import InvalidInput
 
 _MOST_FILLED = 2**24
@@ -23,7 +23,7 @@ def element_type(tensor: Tensor) -> np.dtype[np.generic]:
 
 def texts(tensor: Tensor, text: str) -> Array:
     """A BYTES tensor: the whole text, or one element per line if the shape needs several."""
-    if not text.strip():
+    if is_blank(text):
         raise InvalidInput("type a text")
     several = math.prod(map(abs, tensor.dims)) > 1
     items = text.splitlines() if several else [text]
