@@ -47,6 +47,7 @@ def test_the_committed_repository_starts_offline_on_loopback_and_stops_on_sigter
             listening = [c.laddr.ip for c in sockets if c.status == "LISTEN"]
             assert [ip.removeprefix("::ffff:") for ip in listening] == ["127.0.0.1"] * 3
             assert all(name in server.output for name in ("objects_pixels", "analyze", "ppdet"))
+            assert "all.DETECTIONS" not in server.output  # An inner ensemble is not offered.
             assert_stops_cleanly(server.process, signal.SIGTERM)
             assert "CUDA driver" not in server.output
         hub.setblocking(False)

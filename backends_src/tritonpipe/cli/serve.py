@@ -2,7 +2,7 @@ import time
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 from typer import BadParameter, Option
@@ -26,6 +26,7 @@ from tritonpipe.contract.container_image import REST_PORT
 from tritonpipe.contract.logs import LogEntry, LogOptions
 from tritonpipe.contract.values import explain
 from tritonpipe.errors import Unavailable, needs_extra
+from tritonpipe.repository.blueprint import INNER_PREFIX
 from tritonpipe.repository.spec import Device
 from tritonpipe.repository.spec_file import find_spec
 from tritonpipe.rest import RestOptions
@@ -147,7 +148,7 @@ def command(
 def _announce(addresses: Addresses) -> None:
     with Client(addresses.http_url) as client:
         models = [client.metadata(name) for name in client.models()]
-    ensembles = [model for model in models if model["platform"] == "ensemble"]
+    ensembles = list(filter(_is_offered, models))
     grid = table("model", "inputs", "outputs")
     for model in ensembles or models:
         names = (", ".join(tensor["name"] for tensor in model[k]) for k in ("inputs", "outputs"))
@@ -156,6 +157,12 @@ def _announce(addresses: Addresses) -> None:
     if ensembles and (stages := [model["name"] for model in models if model not in ensembles]):
         out.print(f" stages: {', '.join(stages)}", style="dim")
     out.print(_ready(addresses), style="bold", soft_wrap=True)
+
+
+def _is_offered(model: dict[str, Any]) -> bool:
+    """Whether it is an ensemble, and not the inner one of a combined pipeline."""
+    inner = all(tensor["name"].startswith(INNER_PREFIX) for tensor in model["outputs"])
+    return model["platform"] == "ensemble" and not inner
 
 
 def _ready(at: Addresses) -> str:

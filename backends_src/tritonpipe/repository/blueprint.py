@@ -11,6 +11,8 @@ from tritonpipe.contract.tensors import Tensor
 from tritonpipe.repository.dataflow import Flow
 from tritonpipe.repository.protobuf import Config, config_text, data_type, pb
 
+INNER_PREFIX = "all."
+"""Starts each output of an inner ensemble, so that clients do not take it for a pipeline."""
 _MOST_OUTPUTS_TRIED = 12
 _MODEL_PY = """\
 from tritonpipe.stages.backend import triton_model
@@ -128,8 +130,7 @@ def for_any_outputs(model: Blueprint) -> list[Blueprint]:
     requests = (asked for size in range(1, len(names)) for asked in combinations(names, size))
     if len(names) <= _MOST_OUTPUTS_TRIED and not any(flow.stalls(names, a) for a in requests):
         return [model]
-    # Its outputs get other names, so that clients do not take it for a pipeline.
-    private = {name: f"all.{name}" for name in names}
+    private = {name: INNER_PREFIX + name for name in names}
     config = copy.deepcopy(model.config)
     config.name = f"{model.name}_steps"
     for entry in config.output:
