@@ -150,6 +150,7 @@ def test_an_empty_text_is_not_sent_and_a_long_one_is_cut_or_read_in_windows(
     for blank in ("", " \n", "\u200b"):
         assert not form.run([Entry(Kind.TEXT, blank)] * 2)
         assert str(form.state.status) == "Error: TEXT: type a text"
+    assert "POSITIVE" in form.run([Entry(Kind.TEXT, "good"), Entry(Kind.TEXT, "\u200b")])
     long = [Entry(Kind.TEXT, "good " * 520), Entry(Kind.TEXT)]
     assert "only its start. Set long_text to window" in form.run(long)
     assert "only its start" not in form.run(long, options={"long_text": "window"})

@@ -41,7 +41,8 @@ def inputs_from(tensors: Sequence[Tensor], entries: Sequence[Entry]) -> tuple[In
     """An optional input that is empty is left out."""
     inputs = []
     for tensor, entry in zip(tensors, entries, strict=True):
-        if not tensor.optional or (entry.file if entry.kind.is_picture else entry.text.strip()):
+        given = entry.file if entry.kind.is_picture else not is_blank(entry.text)
+        if given or not tensor.optional:
             with blame(tensor.name):
                 inputs.append(_input(tensor, entry))
     return tuple(inputs)
