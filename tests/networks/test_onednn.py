@@ -1,5 +1,4 @@
 import platform
-import re
 
 import pytest
 import timm
@@ -13,6 +12,7 @@ from tritonpipe.contract.settings import Compute
 from tritonpipe.networks.batch_norm import fold_batch_norms
 from tritonpipe.networks.engines import onednn
 from tritonpipe.networks.runtime import Traits, choose_runtime
+from tritonpipe.networks.winograd import WinogradConv
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs oneDNN on x86")
 
@@ -35,7 +35,7 @@ def test_layers_are_fused_where_that_is_fast_with_the_same_result(monkeypatch, a
     rows = torch.randn(25, 512)
     expected = layers(rows)
 
-    monkeypatch.setattr(onednn, "_avx2_alone", lambda: avx2_alone)
+    monkeypatch.setattr(onednn, "_has_avx2_but_no_avx512", lambda: avx2_alone)
     fusing_runtime().place(layers)
 
     torch.testing.assert_close(layers(rows), expected)
@@ -43,19 +43,21 @@ def test_layers_are_fused_where_that_is_fast_with_the_same_result(monkeypatch, a
 
 
 @torch.no_grad()
-def test_a_weight_packed_for_one_shape_is_never_converted_for_another(capfd):
+def test_a_weight_is_packed_for_each_new_small_shape_and_for_no_large_one(monkeypatch):
+    pack, packed_for = torch.ops.mkldnn._reorder_convolution_weight, []
+
+    def spy(*arguments):
+        packed_for.append(tuple(arguments[-1][2:]))
+        return pack(*arguments)
+
+    monkeypatch.setattr(torch.ops.mkldnn, "_reorder_convolution_weight", spy)
     torch.manual_seed(0)
-    conv = nn.Conv2d(512, 2048, 1).to(memory_format=torch.channels_last)
+    conv = nn.Conv2d(64, 96, 1).to(memory_format=torch.channels_last)
     fused = onednn.FusedConv(conv)
-    for size in [(20, 20), (25, 34), (7, 7), (7, 7), (5, 5), (1, 4), (25, 25)]:
-        maps = torch.randn(1, 512, *size)
-        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
-            found = fused(maps)
-        torch.testing.assert_close(found, conv(maps).relu(), atol=1e-4, rtol=1e-4)
-    # A packed layout has a block size in its name, as in Acdb32a.
-    sources = re.findall(r"reorder,.*src:f32:\w*:blocked:(\w+)", capfd.readouterr().out)
-    assert sources
-    assert all(layout.isalpha() for layout in sources)
+    for size in [(20, 20), (25, 34), (7, 7), (7, 7), (5, 5), (25, 25)]:
+        maps = torch.randn(1, 64, *size)
+        torch.testing.assert_close(fused(maps), conv(maps).relu(), atol=1e-4, rtol=1e-4)
+    assert packed_for == [(20, 20), (7, 7), (5, 5)]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,6 @@ def timm_resnet(block, **keys):
         (lambda: nn.Sequential(*transformers_resnet(layer_type="basic")), 4),
         (lambda: nn.Sequential(*transformers_resnet(hidden_act="gelu")), 0),
         (lambda: timm_resnet(Bottleneck), 6),
-        (lambda: timm_resnet(Bottleneck, base_width=1024), 6),  # Wide enough for Winograd.
         (lambda: timm_resnet(BasicBlock), 6),
         (lambda: timm_resnet(BasicBlock, avg_down=True), 3),  # Three shortcuts pool first.
         (lambda: timm_resnet(Bottleneck, block_args={"attn_layer": "se"}), 0),
@@ -104,3 +105,16 @@ def test_plain_resnet_blocks_are_fused_with_the_same_result(build, fused):
 
     torch.testing.assert_close(network(maps), expected, atol=1e-4, rtol=1e-4)
     assert sum(isinstance(part, onednn.FusedResNetBlock) for part in network.modules()) == fused
+
+
+@pytest.mark.parametrize("size", [(7, 7), (25, 34)])
+@torch.no_grad()
+def test_a_wide_block_takes_winograd_with_the_same_result(size):
+    network, maps = seeded(lambda: nn.Sequential(Bottleneck(512, 128))), torch.randn(1, 512, *size)
+    expected = network(maps)
+
+    fold_batch_norms(network)
+    fusing_runtime().place(network)
+
+    torch.testing.assert_close(network(maps), expected, atol=5e-4, rtol=1e-4)
+    assert isinstance(network[0].inner[1], WinogradConv)

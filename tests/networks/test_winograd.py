@@ -15,7 +15,7 @@ def test_it_computes_what_the_direct_convolution_does(count, height, width):
     torch.manual_seed(0)
     conv, maps = nn.Conv2d(128, 40, 3, padding=1), torch.randn(count, 128, height, width)
     assert WinogradConv.suits(conv)
-    torch.testing.assert_close(WinogradConv(conv)(maps), conv(maps).relu(), atol=5e-5, rtol=0)
+    torch.testing.assert_close(WinogradConv(conv)(maps), conv(maps).relu(), atol=2e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

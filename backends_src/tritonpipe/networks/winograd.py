@@ -17,7 +17,7 @@ _CHANNELS = range(128, 513)
 # Rows of tiles are taken in bands of about this many values, whose memory is then used again.
 _BAND_VALUES = 2**21
 
-# The paper's B, G and A, for one side of a tile.
+# The paper's B transposed, G, and A transposed, each for one side of a tile.
 _FOR_INPUT = torch.tensor(
     [
         [4.0, 0, -5, 0, 1, 0],
@@ -34,12 +34,12 @@ _FOR_WEIGHT = (
 _FOR_OUTPUT = torch.tensor(
     [[1.0, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
-_FEEDS_ALL = _TILE + 1
-"""The cell (1, 1), which adds to each of the 4x4 results with a factor of 1."""
+_BIAS_CELL = _TILE + 1
+"""A tile's cell (1, 1) adds to each of its 4x4 results with a factor of 1, as a bias does."""
 
 
 class WinogradConv(nn.Module):
-    """A convolution and a ReLU. It rounds about ten times more than the direct one: by 1e-5."""
+    """A convolution and a ReLU. Its rounding error is about 1e-5 of the largest result."""
 
     @staticmethod
     def suits(conv: nn.Conv2d) -> bool:
@@ -63,16 +63,16 @@ class WinogradConv(nn.Module):
         border = (0, 0, 1, 1 + -width % _STEP, 1, 1 + -height % _STEP)
         tiles = nn.functional.pad(maps.permute(0, 2, 3, 1), border)
         tiles = tiles.unfold(1, _TILE, _STEP).unfold(2, _TILE, _STEP)
-        down, across = tiles.shape[1:3]
+        down, across = tiles.shape[1:3]  # Of [count, down, across, channels, 6, 6].
 
         result = maps.new_empty(count, down, _STEP, across, _STEP, self._weight.shape[2])
         bands = math.ceil(tiles.numel() / _BAND_VALUES)
         for band, out in zip(tiles.chunk(bands, 1), result.chunk(bands, 1), strict=True):
             cells = self._into_basis @ band.permute(4, 5, 0, 1, 2, 3).reshape(_TILE**2, -1)
-            cells = cells.view(_TILE**2, -1, channels) @ self._weight
-            cells[_FEEDS_ALL] += self._bias
+            cells = cells.view(_TILE**2, -1, channels) @ self._weight  # [36, tiles, outputs]
+            cells[_BIAS_CELL] += self._bias
             cells = self._out_of_basis @ cells.flatten(1)
-            by_cell = out.permute(2, 4, 0, 1, 3, 5)
+            by_cell = out.permute(2, 4, 0, 1, 3, 5)  # [4, 4, count, down, across, outputs]
             torch.clamp_min(cells.view(by_cell.shape), 0, out=by_cell)
         whole = result.view(count, down * _STEP, across * _STEP, -1)
         return whole[:, :height, :width].permute(0, 3, 1, 2)

@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 
 # oneDNN picks a weight layout by the number of rows; this one is good from 10 to 1000.
 _USUAL_ROWS = 32
-# For more cells than this, laying out a convolution's weight is too little of its time to be worth
-# the memory of a packed copy.
-_FEW_CELLS = 512
+# On feature maps with more pixels than this in all, laying out a convolution's weight is too little
+# of its time to be worth the memory of a packed copy.
+_MOST_PIXELS_TO_PACK = 512
+# torch packs a linear layer's weight in every call. Below this size that costs a short text little.
+_SMALL_WEIGHT = 2**20
 _RESNET_LAYERS = (nn.Conv2d, nn.ReLU, nn.Identity)
 # By name, since importing timm would cost a text model seconds. Each block has the name of its
 # shortcut, and is convolutions with a ReLU after each, the last of which follows the sum.
@@ -76,23 +78,19 @@ def _compare_with_plain_torch(dtype: torch.dtype) -> None:
     linear, conv = nn.Linear(8, 8, dtype=dtype), nn.Conv2d(8, 8, 3, padding=1, dtype=dtype)
     rows = torch.linspace(-2, 2, 32, dtype=dtype).view(4, 8)
     maps = rows.view(1, 2, 2, 8).permute(0, 3, 1, 2)
+    large = rows.repeat(_MOST_PIXELS_TO_PACK, 1).view(1, -1, 4, 8).permute(0, 3, 1, 2)
     for fused, plain in (
         (FusedLinear(linear, "gelu")(rows), nn.functional.gelu(linear(rows))),
         (FusedConv(conv)(maps), conv(maps).relu()),
         (FusedConv(conv)(maps, maps.clone()), (conv(maps) + maps).relu()),
+        (FusedConv(conv)(large, large.clone()), (conv(large) + large).relu()),
     ):
         if not fused.allclose(plain, rtol=0.05, atol=0.05):
             raise RuntimeError("a fused layer gives another result")
 
 
-def _avx2_alone() -> bool:
-    """There, torch's own GELU is faster than oneDNN's, and so is its product of many rows."""
+def _has_avx2_but_no_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX2"
-
-
-def _is_small(linear: nn.Linear) -> bool:
-    """Whether torch, which packs the weight in every call, loses little by that on a few rows."""
-    return linear.weight.numel() < 2**20
 
 
 def _fused_resnet_block(block: nn.Module) -> FusedResNetBlock | None:
@@ -157,13 +155,13 @@ class FusedConv(nn.Module):
         The layout depends on the shape and the threads. oneDNN accepts a weight that was packed
         for others, but converts it thirty times slower than a plain one, in every call.
         """
-        if shape.numel() // shape[1] > _FEW_CELLS:
+        if shape.numel() // shape[1] > _MOST_PIXELS_TO_PACK:
             self._packed = None
             return self._weight
-        call, packed = (shape, torch.get_num_threads()), self._packed
-        if packed is None or packed[0] != call:
+        key, packed = (shape, torch.get_num_threads()), self._packed
+        if packed is None or packed[0] != key:
             pack = torch.ops.mkldnn._reorder_convolution_weight
-            packed = self._packed = call, pack(self._weight, *self._geometry, shape)
+            packed = self._packed = key, pack(self._weight, *self._geometry, shape)
         return packed[1]
 
 
@@ -185,15 +183,17 @@ class FusedResNetBlock(nn.Module):
 
 def fuse_linears(network: nn.Module) -> None:
     """Replace linear layers, in place. In a sequence, a GELU after one may go with it."""
+    # On such a CPU, torch's own GELU beats oneDNN's, and so does its product of many rows.
+    avx2 = _has_avx2_but_no_avx512()
     for parent in list(network.modules()):
         children = list(parent.named_children())
         for (name, layer), (after, then) in zip(
             children, [*children[1:], ("", None)], strict=False
         ):
-            if type(layer) is not nn.Linear or (_avx2_alone() and _is_small(layer)):
+            if type(layer) is not nn.Linear or (avx2 and layer.weight.numel() < _SMALL_WEIGHT):
                 continue
             gelu = isinstance(parent, nn.Sequential) and isinstance(then, nn.GELU)
-            gelu = gelu and not _avx2_alone()
+            gelu = gelu and not avx2
             setattr(parent, name, FusedLinear(layer, "gelu" if gelu else "none"))
             if gelu:
                 setattr(parent, after, nn.Identity())
