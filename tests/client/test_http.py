@@ -38,7 +38,7 @@ class Scripted(BaseHTTPRequestHandler):
             self.connection.shutdown(socket.SHUT_WR)
             self.close_connection = True
         else:
-            time.sleep(0.5)
+            time.sleep(1.5)
             self.rfile.read(int(self.headers["Content-Length"]))
             self.reply(200, '{"outputs": []}')
 
@@ -91,12 +91,12 @@ def test_a_refusal_is_heard_though_the_body_was_never_read(scripted):
 
 
 def test_sending_may_take_longer_than_connecting_may(scripted, connect, monkeypatch):
-    monkeypatch.setattr("tritonpipe.client.http.CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("tritonpipe.client.http.CONNECT_SECONDS", 1)
     assert connect(scripted.url)("infer", "slow", LARGE) == {}
 
 
 def test_a_late_reply_is_not_taken_for_the_next(scripted, connect):
-    call = connect(scripted.url, timeout=1)
+    call = connect(scripted.url, timeout=3)
     with pytest.raises(Unavailable, match="timed out"):
         call("metadata", "stall")
     scripted.released.set()

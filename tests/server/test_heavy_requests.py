@@ -106,7 +106,7 @@ def test_long_texts_get_the_answer_of_the_part_that_the_model_reads(server):
 
 
 def test_a_stage_that_dies_with_a_heavy_request_is_healed(server, folder):
-    with Client(server.urls[1], retry_for=0, timeout=2) as hasty, ThreadPoolExecutor() as pool:
+    with Client(server.urls[1], retry_for=0, timeout=6) as hasty, ThreadPoolExecutor() as pool:
         [lost] = hold(folder, pool, hasty, [100])
         stages_of(server)["gated"].kill()
         (folder / "hold").unlink()

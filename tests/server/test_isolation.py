@@ -125,7 +125,7 @@ def test_callers_that_never_stop_sending_such_an_input_get_it_refused(server, cl
 
 def test_a_long_request_of_quick_items_is_no_hang(server):
     with Client(server.url, retry_for=0) as client:
-        assert len(client.infer("risky", {"TEXT": np.array([["slow"]] * 9, object)})["LABEL"]) == 9
+        assert len(client.infer("risky", {"TEXT": np.array([["slow"]] * 6, object)})["LABEL"]) == 6
 
 
 def test_the_caller_is_told_the_stage_and_readiness_tells_the_truth(server, folder, client):

@@ -148,7 +148,7 @@ def command(
 def _announce(addresses: Addresses) -> None:
     with Client(addresses.http_url) as client:
         models = [client.metadata(name) for name in client.models()]
-    ensembles = list(filter(_is_offered, models))
+    ensembles = list(filter(_is_pipeline, models))
     grid = table("model", "inputs", "outputs")
     for model in ensembles or models:
         names = (", ".join(tensor["name"] for tensor in model[k]) for k in ("inputs", "outputs"))
@@ -159,7 +159,7 @@ def _announce(addresses: Addresses) -> None:
     out.print(_ready(addresses), style="bold", soft_wrap=True)
 
 
-def _is_offered(model: dict[str, Any]) -> bool:
+def _is_pipeline(model: dict[str, Any]) -> bool:
     """Whether it is an ensemble, and not the inner one of a combined pipeline."""
     inner = all(tensor["name"].startswith(INNER_PREFIX) for tensor in model["outputs"])
     return model["platform"] == "ensemble" and not inner

@@ -3,7 +3,7 @@
 import errno
 import ipaddress
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from tritonpipe.errors import ServerError
@@ -73,7 +73,7 @@ def _hold(listener: socket.socket) -> None:
     A connection that the listener's side closes first leaves the port in TIME_WAIT for a minute.
     Only a program that asks for it by number, as Triton does, then gets it.
     """
-    with socket.create_connection(listener.getsockname()):
+    with suppress(OSError), socket.create_connection(listener.getsockname(), timeout=1):
         listener.accept()[0].close()
 
 

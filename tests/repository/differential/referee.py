@@ -4,7 +4,6 @@ import itertools
 import os
 import queue
 import signal
-import socket
 import subprocess
 import time
 import uuid
@@ -16,6 +15,7 @@ import numpy as np
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
+from tritonpipe.server.addresses import ANY_FREE_PORTS
 from tritonpipe.server.installation import find_installation
 
 
@@ -35,8 +35,7 @@ def bare_triton(scratch, *flags):
     installation, regions = find_installation(), f"referee_{uuid.uuid4().hex}_"
     installation.lay_out_backends(scratch / "backends")
     (scratch / "models").mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = ANY_FREE_PORTS.reserved().grpc
     command = [
         installation.binary,
         f"--model-repository={scratch / 'models'}",
