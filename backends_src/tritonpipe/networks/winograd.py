@@ -13,7 +13,7 @@ from torch import Tensor, nn
 _TILE, _STEP = 6, 4
 # With fewer channels, the changes of basis cost what the products save. With more, the weights,
 # which grow fourfold, take too much memory.
-_CHANNELS = range(128, 513)
+_CHANNELS = range(128, 257)
 # Rows of tiles are taken in bands of about this many values, whose memory is then used again.
 _BAND_VALUES = 2**21
 
