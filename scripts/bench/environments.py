@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -26,6 +27,7 @@ NO_TELEMETRY = {
 }
 
 
+@cache  # A second call would rewrite `borrowed.pth` under a peer that is starting.
 def python(package: str) -> Path:
     """The interpreter that has this package. A peer's own environment is installed on first use.
 
