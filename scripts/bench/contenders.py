@@ -147,6 +147,7 @@ def infinity(
     onnx_file: str | None, precision: str, work: Work, data: Path, device: str
 ) -> Iterator[Contender]:
     """On that export of the work's model, or else in torch."""
+    python = environments.python("infinity-emb")  # First, since installing it empties its folder.
     home = environments.FOLDER / "infinity-emb" / (onnx_file or "torch")
     (folder := home / "model").mkdir(parents=True, exist_ok=True)
     flags = ["--engine=torch", f"--model-id={work.model}"]
@@ -156,7 +157,7 @@ def infinity(
             shutil.copy(hf_hub_download(_MINILM_EXPORTS, name), folder)
     port = ANY_FREE_PORTS.reserved().http
     url = f"http://127.0.0.1:{port}"
-    command = [environments.python("infinity-emb").with_name("infinity_emb"), "v2", *flags]
+    command = [python.with_name("infinity_emb"), "v2", *flags]
     command += ["--host=127.0.0.1", f"--port={port}", "--url-prefix=/v1", f"--device={device}"]
     command += [f"--served-model-name={work.name}", "--no-model-warmup", "--log-level=error"]
     # It keeps one optimised ONNX file in its cache, whichever file that was made from.
