@@ -4,12 +4,13 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
+
+from tritonpipe.server.addresses import ANY_FREE_PORTS
 
 
 def until(condition, seconds=90, explain=str):
@@ -22,14 +23,6 @@ def until(condition, seconds=90, explain=str):
 def _need(*programs):
     if missing := [name for name in programs if not shutil.which(name)]:
         pytest.skip(f"needs {', '.join(missing)}")
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
 
 
 class Cluster:
@@ -56,7 +49,8 @@ class Cluster:
 
     def start_api(self):
         _need("etcd", "kube-apiserver", "kubectl", "openssl")
-        store, peer, port = _free_ports(3)
+        free = ANY_FREE_PORTS.reserved()
+        store, peer, port = free.grpc, free.metrics, free.http
         store, peer = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"
         key, certificate, tokens = (self._folder / n for n in ("key", "certificate", "tokens"))
         making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
