@@ -183,7 +183,7 @@ class FusedResNetBlock(nn.Module):
 
 def fuse_linears(network: nn.Module) -> None:
     """Replace linear layers, in place. In a sequence, a GELU after one may go with it."""
-    # On such a CPU, torch's own GELU beats oneDNN's, and so does its product of many rows.
+    # With AVX2 alone, torch's own GELU beats oneDNN's, and so does its product of many rows.
     avx2 = _has_avx2_but_no_avx512()
     for parent in list(network.modules()):
         children = list(parent.named_children())
