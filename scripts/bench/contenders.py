@@ -26,14 +26,14 @@ from huggingface_hub import hf_hub_download
 import environments
 from tritonpipe import Client, ServerError
 from tritonpipe.bench.load import Timing, with_clients
-from tritonpipe.client.inputs import cell
 from tritonpipe.contract.metrics import NETWORK_INSTANCES
 from tritonpipe.repository.render import render
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.repository.writing import write
-from tritonpipe.server.addresses import ANY_FREE_PORTS
+from tritonpipe.selfcheck.load import Load, http_request
+from tritonpipe.server.addresses import ANY_FREE_PORTS, Addresses
 from tritonpipe.server.serving import ServeOptions, serve_repository, serve_spec
-from works import Options, Work
+from works import OneCell, Options, Work, as_bytes
 
 _HERE = Path(__file__).parent
 _MINILM_EXPORTS = "Xenova/all-MiniLM-L6-v2"
@@ -64,6 +64,30 @@ def _served(ask: Callable[..., Any], precision: str) -> Contender:
     return timed
 
 
+def _ready_made(ask: OneCell, addresses: Addresses, model: str, precision: str) -> Contender:
+    """Sends HTTP requests that are encoded beforehand. `tritonclient` can't keep up with a GPU."""
+
+    def timed(items: Sequence[Any], clients: int, options: Options) -> Turn:
+        tensors = (ask.input, ask.output)
+        encoded = {it: http_request(model, tensors, as_bytes(it), options) for it in set(items)}
+        timing, replies = Load(addresses, [encoded[item] for item in items]).run(clients, 0)
+        answers = [ask.scored(json.loads(reply)) for _, reply in sorted(replies)]
+        return Turn(timing, answers, precision)
+
+    return timed
+
+
+@contextmanager
+def _calling(
+    triton: Any, model: str, ask: Callable[..., Any], device: str, precision: str
+) -> Iterator[Contender]:
+    if device == "cuda" and isinstance(ask, OneCell):
+        yield _ready_made(ask, triton.addresses, model, precision)
+    else:
+        with Client(triton.addresses.grpc_url, retry_for=0) as client:
+            yield _served(partial(ask, client, model), precision)
+
+
 @contextmanager
 def our_server(pipelines: dict[str, Any], device: str, rendered: bool = False) -> Iterator[Any]:
     """Fitted to this machine, or as `render` writes it for any."""
@@ -83,12 +107,10 @@ def our_server(pipelines: dict[str, Any], device: str, rendered: bool = False) -
 def ours(
     work: Work, data: Path, device: str, precision: str = "auto", rendered: bool = False
 ) -> Iterator[Contender]:
-    with (
-        our_server(work.pipelines(data, precision), device, rendered) as triton,
-        Client(triton.addresses.grpc_url, retry_for=0) as client,
-    ):
+    with our_server(work.pipelines(data, precision), device, rendered) as triton:
         chosen = _chosen_precision(triton.addresses.metrics_url)
-        yield _served(partial(work.task.ask, client, work.name), chosen)
+        with _calling(triton, work.name, work.task.ask, device, chosen) as contender:
+            yield contender
 
 
 @contextmanager
@@ -117,16 +139,12 @@ def plain_triton(work: Work, data: Path, device: str, batching: bool) -> Iterato
 
     with tempfile.TemporaryDirectory() as folder:
         write_repository(Path(folder), work, data, device, batching)
+        ask = OneCell("ITEM", "JSON", lambda answer: answer.get("label"))
         with (
             serve_repository(Path(folder), ServeOptions()) as triton,
-            Client(triton.addresses.grpc_url, retry_for=0) as client,
+            _calling(triton, "plain", ask, device, "fp32") as contender,
         ):
-
-            def ask(item: bytes | str, **ignored: float) -> str | None:
-                reply = client.infer("plain", {"ITEM": cell(_as_bytes(item))})
-                return json.loads(reply["JSON"][0, 0]).get("label")
-
-            yield _served(ask, "fp32")
+            yield contender
 
 
 @contextmanager
@@ -135,7 +153,7 @@ def litserve(work: Work, data: Path, device: str) -> Iterator[Contender]:
     url, python = f"http://127.0.0.1:{port}", environments.python("litserve")
 
     def ask(item: bytes | str, **ignored: float) -> str | None:
-        body = {"item": base64.b64encode(_as_bytes(item)).decode()}
+        body = {"item": base64.b64encode(as_bytes(item)).decode()}
         return _post(f"{url}/predict", body).get("label")
 
     with _process(python, _HERE / "peer_litserve.py", work.name, data, device, port) as process:
@@ -263,7 +281,3 @@ def _post(url: str, body: dict[str, Any]) -> Any:
     if reply.status != 200:
         raise ServerError(f"{url} answered {reply.status}")
     return reply.json()
-
-
-def _as_bytes(item: bytes | str) -> bytes:
-    return item.encode() if isinstance(item, str) else item

@@ -58,7 +58,7 @@ PIPELINE_DETECTOR = _in_process(
 PIPELINE_TEXT = _in_process(PIPELINE_DETECTOR.name, peers.text_pipeline, "transformers", _ALL)
 PLAIN = Entrant("plain Triton ensemble", partial(start.plain_triton, batching=False))
 BATCHED = Entrant("the same with dynamic batching", partial(start.plain_triton, batching=True))
-LITSERVE = Entrant("LitServe", start.litserve, "litserve")
+LITSERVE = Entrant("LitServe", start.litserve, "litserve", CPUS)
 
 OPENVINO_DETR = _in_process("OpenVINO", peers.openvino_detr, "openvino")
 OPENVINO_TEXT = _in_process("OpenVINO", peers.openvino_classifier, "openvino")

@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, help="default: 3 to 5, by the work")
     parser.add_argument("--quick", action="store_true", help="short rounds, unscored and unsaved")
+    parser.add_argument("--unscored", metavar="WHY", help="leave accuracy out, and note this")
     options = parser.parse_args()
     data, device = options.data.resolve(), options.device
     if not (data / "coco").is_dir():
@@ -44,12 +45,15 @@ def main() -> None:
         if not options.quick:
             pages.replace_section(name, text)
     kind, machine = _machine(device)
+    if options.unscored:
+        machine += f", {options.unscored}"
     for name in filter(parts.__contains__, WORKS):
         work = replace(WORKS[name], rounds=options.rounds or WORKS[name].rounds)
         if options.quick:
             work = replace(work, crowd=2 * work.clients)
         entrants = lineup.entrants(work, kind, options.strongest)
-        results, gflops = race(work, entrants, data, device, accuracy=not options.quick)
+        scored = not (options.quick or options.unscored)
+        results, gflops = race(work, entrants, data, device, scored)
         versions = {each.package: environments.version(each.package) for each in entrants}
         measurement = tables.Measurement(machine, versions, gflops, results)
         print(tables.figures({name: measurement}), end="\n\n", flush=True)

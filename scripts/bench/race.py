@@ -4,19 +4,23 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import flops
+import gpu_use
 from contenders import Contender
 from lineup import Entrant
 from tritonpipe.bench.load import Timing
 from works import Options, Work
 
-_GPU_LOADS = {1: 50, 8: 1024, 32: 1024, 128: 1024}
+_GPU_CLIENTS = 64
+# On a GPU, contenders differ too much for equal work, so each gets about as long.
+_GPU_SECONDS = {1: 0.3, _GPU_CLIENTS: 2.0}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Result:
     accuracy: str = ""
     precision: str = ""
     client_bound: bool = False
+    gpu_busy: float | None = None
+    """The share of time in which a kernel ran, with many clients."""
 
 
 class _Record:
@@ -38,7 +44,27 @@ class _Record:
         self._answers: dict[int, Any] = {}
         self._is_scored = True
         self.timings: dict[int, list[Timing]] = defaultdict(list)
+        self.gpu_busy: list[float] = []
         self.precision = ""
+        self._rates: dict[int, float] = {}
+
+    def warm_up(self, clients: int) -> None:
+        """With the items that the rounds come to last."""
+        self._rates[clients] = self.run(range(-clients, 0), clients, self._work.timed).throughput
+
+    def cpu_round(self, turn: int, clients: int) -> None:
+        size = self._work.alone if clients == 1 else self._work.crowd
+        numbers = range(turn * size, (turn + 1) * size)
+        self.timings[clients].append(self.run(numbers, clients, self._work.timed))
+
+    def gpu_round(self, turn: int, clients: int) -> None:
+        """The first round is not counted. It ends the warm-up, and shows how long one must be."""
+        size = max(clients, round(self._rates[clients] * _GPU_SECONDS[clients]))
+        with gpu_use.sampled_into(self.gpu_busy if turn and clients > 1 else []):
+            timing = self.run(range(size), clients, self._work.timed)
+        self._rates[clients] = timing.throughput
+        if turn:
+            self.timings[clients].append(timing)
 
     def run(self, numbers: Sequence[int], clients: int, options: Options) -> Timing:
         numbers = [number % len(self._items) for number in numbers]
@@ -65,28 +91,33 @@ def race(
     work: Work, entrants: list[Entrant], data: Path, device: str, accuracy: bool
 ) -> tuple[dict[str, Result], dict[str, float]]:
     """Each entrant's result, and the CPU's GFLOP/s in each precision that they used."""
-    loads = _GPU_LOADS if device == "cuda" else {1: work.alone, work.clients: work.crowd}
+    on_gpu = device == "cuda"
+    loads = (1, _GPU_CLIENTS if on_gpu else work.clients)
+    rounds = work.rounds + on_gpu
     sampled, started = defaultdict(list), time.monotonic()
 
     def report(step: str) -> None:
         print(f"{work.title}, {time.monotonic() - started:.0f} s: {step}", file=sys.stderr)
 
     with ExitStack() as stack:
-        records = {}
-        for entrant in reversed(entrants):  # The peers load in the background while ours start.
+
+        def start(entrant: Entrant) -> _Record:
             report(f"starting {entrant.name}")
-            contender = stack.enter_context(entrant.start(work, data, device))
-            records = {entrant.name: _Record(contender, work, data), **records}
+            return _Record(stack.enter_context(entrant.start(work, data, device)), work, data)
+
+        # Last first, since the peers load in the background while ours start.
+        with ThreadPoolExecutor(len(entrants) if on_gpu else 1) as pool:
+            started_records = list(pool.map(start, entrants[::-1]))[::-1]
+        records = dict(zip((each.name for each in entrants), started_records, strict=True))
         for record in records.values():
-            for clients in loads:  # To warm up, with the items that the rounds come to last.
-                record.run(range(-clients, 0), clients, work.timed)
-        for turn in range(work.rounds):
-            report(f"round {turn + 1} of {work.rounds}")
-            for clients, size in loads.items():
-                numbers = range(turn * size, (turn + 1) * size)
+            for clients in loads:
+                record.warm_up(clients)
+        for turn in range(rounds):
+            report(f"round {turn + 1} of {rounds}")
+            for clients in loads:
                 for record in list(records.values())[:: -1 if turn % 2 else 1]:
-                    record.timings[clients].append(record.run(numbers, clients, work.timed))
-            if device == "cpu":
+                    (record.gpu_round if on_gpu else record.cpu_round)(turn, clients)
+            if not on_gpu:
                 for precision in sorted({record.precision for record in records.values()}):
                     sampled[precision].append(flops.matrix_product_rate(precision))
         report("scoring")
@@ -101,15 +132,13 @@ def race(
 
 
 def _result(work: Work, record: _Record, accuracy: str) -> Result:
-    def throughput(rounds: list[Timing]) -> float:
-        return sum(len(t.latencies) for t in rounds) / sum(t.seconds for t in rounds)
-
-    alone, *crowds = record.timings.values()
-    best = max(crowds, key=throughput)
+    alone, crowd = record.timings.values()
+    requests, seconds = sum(len(t.latencies) for t in crowd), sum(t.seconds for t in crowd)
     return Result(
-        throughput(best) * work.task.units_per_item,
+        requests / seconds * work.task.units_per_item,
         1000 * median(latency for timing in alone for latency in timing.latencies),
         accuracy,
         record.precision,
-        any(timing.client_bound for timing in best),
+        any(timing.client_bound for timing in crowd),
+        mean(record.gpu_busy) if record.gpu_busy else None,
     )

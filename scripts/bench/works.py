@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,21 @@ from tritonpipe.client.inputs import cell
 
 Options = dict[str, float]
 """Request parameters, which a peer takes as keyword arguments."""
+
+
+@dataclass(frozen=True)
+class OneCell:
+    """A request of one BYTES cell, whose answer is one cell of JSON."""
+
+    input: str
+    output: str
+    scored: Callable[[Any], Any]
+    """Picks the part of that JSON that is scored."""
+
+    def __call__(self, client: Client, model: str, item: bytes | str, **options: float) -> Any:
+        inputs = {self.input: cell(as_bytes(item))}
+        reply = client.infer(model, inputs, outputs=[self.output], parameters=options)
+        return self.scored(json.loads(reply[self.output][0, 0]))
 
 
 @dataclass(frozen=True)
@@ -64,14 +80,12 @@ class Work:
         return {name: each | {"precision": precision} for name, each in entries.items()}
 
 
-def _detect(client: Client, model: str, photo: bytes, **options: float) -> samples.Found:
-    reply = client.infer(model, {"IMAGE": cell(photo)}, outputs=["DETECTIONS"], parameters=options)
-    return json.loads(reply["DETECTIONS"][0, 0])["detections"]
+def as_bytes(item: bytes | str) -> bytes:
+    return item.encode() if isinstance(item, str) else item
 
 
-def _classify(client: Client, model: str, text: str) -> str:
-    reply = client.infer(model, {"TEXT": cell(text.encode())}, outputs=["RESULT"])
-    return json.loads(reply["RESULT"][0, 0])["labels"][0]["label"]
+def _best_label(result: dict[str, Any]) -> str:
+    return result["labels"][0]["label"]
 
 
 def _embed(client: Client, model: str, texts: list[str]) -> np.ndarray:
@@ -79,10 +93,13 @@ def _embed(client: Client, model: str, texts: list[str]) -> np.ndarray:
     return client.infer(model, {"TEXT": column}, outputs=["EMBEDDING"])["EMBEDDING"]
 
 
-_DETECTION = Task("detection", "photos", samples.photos, _detect, samples.average_precision)
-_CASCADE = Task("detection", "photos", samples.photos, _detect, samples.agreeing_crops)
+_DETECT = OneCell("IMAGE", "DETECTIONS", itemgetter("detections"))
+_CLASSIFY = OneCell("TEXT", "RESULT", _best_label)
+
+_DETECTION = Task("detection", "photos", samples.photos, _DETECT, samples.average_precision)
+_CASCADE = Task("detection", "photos", samples.photos, _DETECT, samples.agreeing_crops)
 _CLASSIFICATION = Task(
-    "text-classification", "texts", samples.sentences, _classify, samples.right_labels
+    "text-classification", "texts", samples.sentences, _CLASSIFY, samples.right_labels
 )
 _EMBEDDING = Task(
     "text-embedding", "texts", samples.text_batches, _embed, samples.spearman, samples.BATCH

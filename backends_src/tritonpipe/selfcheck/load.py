@@ -62,7 +62,7 @@ class Load:
 
 
 def http_request(
-    model: str, tensors: tuple[str, str], item: bytes, parameters: Mapping[str, str]
+    model: str, tensors: tuple[str, str], item: bytes, parameters: Mapping[str, object]
 ) -> bytes:
     """A raw HTTP request for one BYTES input and one output, in KServe's binary extension."""
     data = struct.pack("<I", len(item)) + item
