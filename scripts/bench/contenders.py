@@ -64,25 +64,26 @@ def _served(ask: Callable[..., Any], precision: str) -> Contender:
     return timed
 
 
-def _ready_made(ask: OneCell, addresses: Addresses, model: str, precision: str) -> Contender:
+def _pre_encoded(ask: OneCell, addresses: Addresses, model: str, precision: str) -> Contender:
     """Sends HTTP requests that are encoded beforehand. `tritonclient` can't keep up with a GPU."""
 
     def timed(items: Sequence[Any], clients: int, options: Options) -> Turn:
         tensors = (ask.input, ask.output)
         encoded = {it: http_request(model, tensors, as_bytes(it), options) for it in set(items)}
         timing, replies = Load(addresses, [encoded[item] for item in items]).run(clients, 0)
-        answers = [ask.scored(json.loads(reply)) for _, reply in sorted(replies)]
+        answers = [ask.pick(json.loads(reply)) for _, reply in sorted(replies)]
         return Turn(timing, answers, precision)
 
     return timed
 
 
 @contextmanager
-def _calling(
+def _triton_caller(
     triton: Any, model: str, ask: Callable[..., Any], device: str, precision: str
 ) -> Iterator[Contender]:
+    """Times a served model, through a client that is fast enough for the device."""
     if device == "cuda" and isinstance(ask, OneCell):
-        yield _ready_made(ask, triton.addresses, model, precision)
+        yield _pre_encoded(ask, triton.addresses, model, precision)
     else:
         with Client(triton.addresses.grpc_url, retry_for=0) as client:
             yield _served(partial(ask, client, model), precision)
@@ -109,7 +110,7 @@ def ours(
 ) -> Iterator[Contender]:
     with our_server(work.pipelines(data, precision), device, rendered) as triton:
         chosen = _chosen_precision(triton.addresses.metrics_url)
-        with _calling(triton, work.name, work.task.ask, device, chosen) as contender:
+        with _triton_caller(triton, work.name, work.task.ask, device, chosen) as contender:
             yield contender
 
 
@@ -142,7 +143,7 @@ def plain_triton(work: Work, data: Path, device: str, batching: bool) -> Iterato
         ask = OneCell("ITEM", "JSON", lambda answer: answer.get("label"))
         with (
             serve_repository(Path(folder), ServeOptions()) as triton,
-            _calling(triton, "plain", ask, device, "fp32") as contender,
+            _triton_caller(triton, "plain", ask, device, "fp32") as contender,
         ):
             yield contender
 

@@ -1,20 +1,34 @@
 """How busy the GPU is while a contender runs."""
 
+import os
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
-_QUERY = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--id=0"]
+from tritonpipe.bench.load import Timing
+
+_QUERY = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
 
 
-@contextmanager
-def sampled_into(shares: list[float]) -> Iterator[None]:
-    """Adds readings of the share of time in which a kernel ran, ten a second."""
-    with subprocess.Popen([*_QUERY, "--loop-ms=100"], stdout=subprocess.PIPE, text=True) as smi:
+def watched(run: Callable[[], Timing]) -> tuple[Timing, list[float]]:
+    """The run's timing, and ten readings a second of the share of time in which a kernel ran."""
+    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    command = [*_QUERY, f"--id={gpu}", "--loop-ms=100"]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as smi,
+        ThreadPoolExecutor(1) as reader,
+    ):
+        start = time.monotonic()
+        readings = reader.submit(list, ((time.monotonic() - start, line) for line in smi.stdout))
         try:
-            yield
+            timing = run()
         finally:
             smi.terminate()
-        percents = smi.stdout.read().split()
-    # A reading looks back, so the first ones still show the contender before.
-    shares += [int(percent) / 100 for percent in percents[len(percents) // 3 :]]
+    # A reading looks back, so the first ones still show the contender before. The last ones come
+    # after the clock has stopped. A partition of a GPU (MIG) reads "[N/A]".
+    return timing, [
+        int(percent) / 100
+        for seconds, percent in readings.result()
+        if timing.seconds / 3 < seconds < timing.seconds and percent.strip().isdigit()
+    ]

@@ -28,12 +28,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=pages.ROOT.parent / "shared" / "data")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, help="default: 3 to 5, by the work")
-    parser.add_argument("--quick", action="store_true", help="short rounds, unscored and unsaved")
+    parser.add_argument("--quick", action="store_true", help="one short round, unscored, unsaved")
     parser.add_argument("--unscored", metavar="WHY", help="leave accuracy out, and note this")
     options = parser.parse_args()
     data, device = options.data.resolve(), options.device
     if not (data / "coco").is_dir():
         parser.error(f"there is no test data in {data}; docs/performance.md says what is needed")
+    if options.unscored and device == "cpu":
+        parser.error("--unscored is for --device cuda; the README's table needs a CPU's accuracy")
     parts = options.only or [
         *WORKS,
         *(() if options.strongest or device == "cuda" else SMALL_PARTS),
@@ -50,7 +52,7 @@ def main() -> None:
     for name in filter(parts.__contains__, WORKS):
         work = replace(WORKS[name], rounds=options.rounds or WORKS[name].rounds)
         if options.quick:
-            work = replace(work, crowd=2 * work.clients)
+            work = replace(work, crowd=2 * work.clients, rounds=options.rounds or 1)
         entrants = lineup.entrants(work, kind, options.strongest)
         scored = not (options.quick or options.unscored)
         results, gflops = race(work, entrants, data, device, scored)

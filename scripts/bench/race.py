@@ -60,11 +60,11 @@ class _Record:
     def gpu_round(self, turn: int, clients: int) -> None:
         """The first round is not counted. It ends the warm-up, and shows how long one must be."""
         size = max(clients, round(self._rates[clients] * _GPU_SECONDS[clients]))
-        with gpu_use.sampled_into(self.gpu_busy if turn and clients > 1 else []):
-            timing = self.run(range(size), clients, self._work.timed)
+        timing, busy = gpu_use.watched(lambda: self.run(range(size), clients, self._work.timed))
         self._rates[clients] = timing.throughput
         if turn:
             self.timings[clients].append(timing)
+            self.gpu_busy += busy if clients > 1 else []
 
     def run(self, numbers: Sequence[int], clients: int, options: Options) -> Timing:
         numbers = [number % len(self._items) for number in numbers]
@@ -93,7 +93,7 @@ def race(
     """Each entrant's result, and the CPU's GFLOP/s in each precision that they used."""
     on_gpu = device == "cuda"
     loads = (1, _GPU_CLIENTS if on_gpu else work.clients)
-    rounds = work.rounds + on_gpu
+    rounds = work.rounds + 1 if on_gpu else work.rounds  # A GPU's first round is not counted.
     sampled, started = defaultdict(list), time.monotonic()
 
     def report(step: str) -> None:
@@ -105,7 +105,8 @@ def race(
             report(f"starting {entrant.name}")
             return _Record(stack.enter_context(entrant.start(work, data, device)), work, data)
 
-        # Last first, since the peers load in the background while ours start.
+        # Last first, since the peers load in the background while ours start. A GPU's host has
+        # the cores to start all at once.
         with ThreadPoolExecutor(len(entrants) if on_gpu else 1) as pool:
             started_records = list(pool.map(start, entrants[::-1]))[::-1]
         records = dict(zip((each.name for each in entrants), started_records, strict=True))

@@ -77,7 +77,8 @@ def _unmeasured_peers(measurements: Measurements, kind: str) -> list[str]:
 
 
 def figures(measurements: Measurements) -> str:
-    rows, notes, on_gpu = [], [], False
+    rows, notes = [], []
+    on_cpu = any(each.gflops for each in measurements.values())
     for name, measurement in measurements.items():
         work, results = WORKS[name], measurement.results
         for entrant, result in results.items():
@@ -86,7 +87,7 @@ def figures(measurements: Measurements) -> str:
                 gflops = result.throughput / work.task.units_per_item * work.gflop
                 share = f"{gflops / rate:.0%} of {rate:.0f} in {result.precision}"
             elif result.gpu_busy is not None:
-                on_gpu, share = True, f"{result.gpu_busy:.0%}"
+                share = f"{result.gpu_busy:.0%}"
             rows.append(
                 [
                     f"{work.title}, {work.task.unit}" if ours else "",
@@ -102,7 +103,7 @@ def figures(measurements: Measurements) -> str:
             share = rest.throughput / results[OURS.name].throughput
             notes.append(f"Over REST, {work.title} has **{share:.0%}** of its direct throughput.")
     head = ["Work", "Run by", "Per second", "tritonpipe over it", "One client, p50 ms"]
-    head += ["GPU busy" if on_gpu else "Share of the CPU's GFLOP/s", "Accuracy"]
+    head += ["Share of the CPU's GFLOP/s" if on_cpu else "GPU busy", "Accuracy"]
     return "\n\n".join([_table(head, rows, numeric=5), *notes])
 
 

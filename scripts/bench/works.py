@@ -23,13 +23,13 @@ class OneCell:
 
     input: str
     output: str
-    scored: Callable[[Any], Any]
+    pick: Callable[[Any], Any]
     """Picks the part of that JSON that is scored."""
 
     def __call__(self, client: Client, model: str, item: bytes | str, **options: float) -> Any:
         inputs = {self.input: cell(as_bytes(item))}
         reply = client.infer(model, inputs, outputs=[self.output], parameters=options)
-        return self.scored(json.loads(reply[self.output][0, 0]))
+        return self.pick(json.loads(reply[self.output][0, 0]))
 
 
 @dataclass(frozen=True)
