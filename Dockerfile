@@ -8,7 +8,7 @@ RUN test -x /opt/nvidia/nvidia_entrypoint.sh
 COPY pyproject.toml README.md LICENSE deploy/entrypoint.sh /tmp/tritonpipe/
 COPY backends_src /tmp/tritonpipe/backends_src
 RUN python3 -m pip install --no-cache-dir --break-system-packages \
-        "/tmp/tritonpipe[stages,onnx-gpu,litert,console,rest]" \
+        "/tmp/tritonpipe[stages,onnx-gpu,litert,openvino,console,rest]" \
     && install --mode=755 /tmp/tritonpipe/entrypoint.sh /usr/local/bin/tritonpipe-entrypoint \
     && rm -r /tmp/tritonpipe
 

@@ -13,7 +13,6 @@ from tritonpipe.machine import cache_folder
 
 REQUIREMENTS = {
     "litserve": ["litserve>=0.2.19,<0.3"],
-    "openvino": ["openvino>=2026.5,<2027"],
     "ultralytics": ["ultralytics>=8.4,<8.5", "numpy<2"],
     "infinity-emb": ["infinity-emb[server,torch,optimum]==0.0.78"],
 }

@@ -17,6 +17,7 @@ from tritonpipe.contract.settings import DetectorSettings
 from tritonpipe.models import families
 from tritonpipe.models.detectors import describe_detector
 from tritonpipe.networks.canvas import fixed_canvases, on_smallest
+from tritonpipe.networks.engines import open_vino
 from tritonpipe.networks.engines.cuda_graphs import CudaGraphs
 from tritonpipe.networks.image_runner import ImageRunner
 from tritonpipe.networks.loaders import hub_detector
@@ -90,7 +91,7 @@ def test_every_graph_is_captured_at_load(tmp_path, monkeypatch):
 
 
 def test_only_pictures_of_one_shape_share_a_pass_on_the_cpu(tmp_path):
-    runner = ImageRunner(*detr(tmp_path))
+    runner = ImageRunner(*detr(tmp_path, engine="torch"))
     passes = runner.run([picture(PHOTO), picture(PHOTO[:, :200]), picture(PHOTO[::-1])])
     assert [forward_pass.indices for forward_pass in passes] == [[0, 2], [1]]
 
@@ -126,9 +127,15 @@ def test_of_many_pictures_each_gets_a_worker_for_its_pass_and_what_follows(tmp_p
     assert found == [([0], [0], True), ([1], [pytest.approx(1)], True), ([2], [0], True)]
 
 
-def test_bf16_finds_what_fp32_finds(tmp_path):
+@pytest.mark.parametrize("with_openvino", [False, True])
+def test_bf16_finds_what_fp32_finds(tmp_path, monkeypatch, with_openvino):
+    if with_openvino and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("OpenVINO needs AVX-512 for BF16, which it emulates if it must")
+    monkeypatch.setattr(open_vino, "has_native_bf16", lambda: with_openvino)
+
     def best(precision):
         network, card, settings = detr(tmp_path, precision, size=200)
+        assert precision == "fp32" or (network.runtime.engine.name == "OpenVINO") == with_openvino
         [forward_pass] = ImageRunner(network, card, settings).run([picture(PHOTO)])
         [layers] = HeadDecoder(card, 91, None).layers(forward_pass, [0])
         return layers

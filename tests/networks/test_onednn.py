@@ -12,7 +12,6 @@ from tritonpipe.contract.settings import Compute
 from tritonpipe.networks.batch_norm import fold_batch_norms
 from tritonpipe.networks.engines import onednn
 from tritonpipe.networks.runtime import Traits, choose_runtime
-from tritonpipe.networks.winograd import WinogradConv
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs oneDNN on x86")
 
@@ -105,16 +104,3 @@ def test_plain_resnet_blocks_are_fused_with_the_same_result(build, fused):
 
     torch.testing.assert_close(network(maps), expected, atol=1e-4, rtol=1e-4)
     assert sum(isinstance(part, onednn.FusedResNetBlock) for part in network.modules()) == fused
-
-
-@pytest.mark.parametrize("size", [(7, 7), (25, 34)])
-@torch.no_grad()
-def test_a_wide_block_takes_winograd_with_the_same_result(size):
-    network, maps = seeded(lambda: nn.Sequential(Bottleneck(512, 128))), torch.randn(1, 512, *size)
-    expected = network(maps)
-
-    fold_batch_norms(network)
-    fusing_runtime().place(network)
-
-    torch.testing.assert_close(network(maps), expected, atol=5e-4, rtol=1e-4)
-    assert isinstance(network[0].inner[1], WinogradConv)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from timm.models import FeatureListNet
 from torch import Tensor, nn
 
 from tritonpipe.networks.batch_norm import fold_batch_norms
@@ -86,8 +85,9 @@ def _on_grid(mask: Tensor, maps: Tensor) -> Tensor:
 
 
 def _last_map(backbone: nn.Module) -> Callable[[Tensor], Tensor]:
-    if isinstance(backbone, FeatureListNet):  # Its own pass would hold on to every stage's map.
-        return nn.Sequential(*backbone.values())
+    # By name, since importing timm takes seconds. Its own pass would hold on to every stage's map.
+    if type(backbone).__name__ == "FeatureListNet":
+        return nn.Sequential(*backbone.children())
     return lambda pixels: backbone(pixels).feature_maps[-1]
 
 

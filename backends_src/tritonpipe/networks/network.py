@@ -1,6 +1,7 @@
 """What every loader of an image network hands to the runner."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,6 +40,18 @@ def convert_network(forward: Forward, size: Size, weights: Path, runtime: Runtim
         log.warning("running in torch, since %s can't: %s", runtime.engine.name, gist(error))
         return Network(forward, replace(runtime, engine=PLAIN_TORCH))
     return with_passes(passes, runtime)
+
+
+def compile_network(
+    build: Callable[[], Forward], weights: Path, runtime: Runtime
+) -> Network | None:
+    """Hand a `compilable` network to the runtime's engine. None if it declines, or fails."""
+    try:
+        forward = runtime.engine.compile(build, weights, runtime)
+    except Exception as error:  # Converters and engines have many kinds of their own.
+        log.warning("running in torch, since %s can't: %s", runtime.engine.name, gist(error))
+        return None
+    return Network(forward, runtime, max_batch=1) if forward else None
 
 
 def with_passes(passes: tuple[Forward, Forward | None], runtime: Runtime) -> Network:

@@ -39,6 +39,8 @@ class Traits:
     """Whether the pass only calls its layers, so that an engine may replace them."""
     convertible: bool = False
     """Whether the pass has one input size and can be traced, so that an engine may take it over."""
+    compilable: bool = False
+    """Whether one trace of the pass holds for a picture of any size, and needs no mask on a CPU."""
     quantisable: bool = False
     """Whether the pass is known to bear int8 linear layers, and has sample inputs for them."""
     file_format: Kind | None = None

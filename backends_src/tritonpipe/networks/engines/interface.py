@@ -61,6 +61,15 @@ class Engine(ABC):
         """
         return forward, None
 
+    def compile(
+        self, build: Callable[[], Forward], weights: Path, runtime: Runtime
+    ) -> Forward | None:
+        """Take over a `compilable` network, to run one picture at a time, or leave it with None.
+
+        `build` loads the network in plain FP32 torch. It can be pickled, for a child process.
+        """
+        return None
+
     def capture(self, forward: Forward, examples: Iterable[Example]) -> tuple[Forward, int]:
         """Prepare for inputs like `examples`. Returns the pass, and how many graphs it holds."""
         return forward, 0

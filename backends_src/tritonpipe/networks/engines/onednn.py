@@ -18,7 +18,6 @@ from torch import Tensor, nn
 from tritonpipe.errors import gist
 from tritonpipe.networks.cpu_features import has_onednn
 from tritonpipe.networks.engines.interface import Engine
-from tritonpipe.networks.winograd import WinogradConv
 
 if TYPE_CHECKING:
     from tritonpipe.networks.runtime import Runtime, Traits
@@ -170,9 +169,7 @@ class FusedResNetBlock(nn.Module):
 
     def __init__(self, convs: list[nn.Conv2d], shortcut: nn.Conv2d | None = None) -> None:
         super().__init__()
-        self.inner = nn.Sequential(
-            *(WinogradConv(it) if WinogradConv.suits(it) else FusedConv(it) for it in convs[:-1])
-        )
+        self.inner = nn.Sequential(*map(FusedConv, convs[:-1]))
         self.last = FusedConv(convs[-1])
         self.shortcut = FusedConv(shortcut, relu=False) if shortcut else nn.Identity()
 

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tritonpipe.errors import ModelError, needs_extra
-from tritonpipe.machine import cache_folder, cores, has_onnx_runtime
+from tritonpipe.machine import cores, has_onnx_runtime
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.networks.borrowing import Borrowing
+from tritonpipe.networks.conversions import Traceable, cache_stem, require_agreement
 from tritonpipe.networks.engines.interface import Engine
 from tritonpipe.networks.exported_models import ExportedModel, input_shape
 from tritonpipe.networks.outputs import Forward, Outputs
@@ -75,14 +74,18 @@ class OnnxRuntime(Engine):
     ) -> tuple[Forward, Forward | None]:
         noise = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
         expected = forward(noise)
-        path = cache_folder() / _export_name(weights, size, expected)
+        # One file's weights can serve several networks, such as a classifier and an embedder.
+        shapes = {name: list(value.shape) for name, value in expected.items()}
+        path = cache_stem(weights, f"{size} {shapes}").with_suffix(".onnx")
 
         def checked(threads: int) -> Forward:
-            return _checked(_open_export(path, replace(runtime, threads=threads)), noise, expected)
+            exported = _open_export(path, replace(runtime, threads=threads))
+            require_agreement(exported(noise), expected)
+            return exported
 
         try:
             single = checked(1)
-        except ModelError:  # It is missing, damaged or stale.
+        except (ModelError, RuntimeError):  # It is missing, damaged or stale.
             _export(forward, noise[:1], list(expected), path)
             single = checked(1)
         # The folder is locked, since at a first start each instance replaces the file.
@@ -154,29 +157,14 @@ def _open_export(path: Path, runtime: Runtime) -> Forward:
     return partial(runtime.open(ModelSource("onnx", path)), channels_last=False)
 
 
-def _export_name(weights: Path, size: Size, outputs: Outputs) -> str:
-    """One file's weights can serve several networks, such as a classifier and an embedder."""
-    shapes = {name: list(value.shape) for name, value in outputs.items()}
-    digest = hashlib.sha256(f"{version('tritonpipe')} {version('torch')} {size} {shapes}".encode())
-    for file in sorted(weights.iterdir()) if weights.is_dir() else [weights]:
-        if file.is_file():
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return f"{digest.hexdigest()[:32]}.onnx"
-
-
 def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> None:
-    class Traced(nn.Module):
-        def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-            return tuple(forward(pixels).values())
-
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=path.parent) as scratch,
         warnings.catch_warnings(action="ignore"),
     ):
         torch.onnx.export(
-            Traced(),
+            Traceable(forward),
             (example,),
             unfinished := Path(scratch) / path.name,
             dynamo=False,  # Tracing takes a second, and needs no further package.
@@ -185,13 +173,3 @@ def _export(forward: Forward, example: Tensor, names: list[str], path: Path) -> 
             dynamic_axes={name: {0: "batch"} for name in ("pixels", *names)},
         )
         unfinished.replace(path)
-
-
-def _checked(exported: Forward, noise: Tensor, expected: Outputs) -> Forward:
-    """Raise unless an export agrees with torch, so that a stale file does no harm."""
-    outputs = exported(noise)
-    for name, value in expected.items():
-        found = outputs.get(name)
-        if found is None or found.shape != value.shape or not found.allclose(value, 1e-3, 1e-3):
-            raise ModelError(f"its {name} differs")
-    return exported

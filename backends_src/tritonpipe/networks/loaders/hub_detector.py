@@ -1,31 +1,36 @@
 """Detectors from transformers."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
-from transformers import AutoModelForObjectDetection
 
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.transformers_folder import IGNORE_PIXEL_MASK
 from tritonpipe.networks.batch_norm import fold_batch_norms
 from tritonpipe.networks.detr import Detr
-from tritonpipe.networks.loaders.pretrained import load_pretrained
-from tritonpipe.networks.network import Network
+from tritonpipe.networks.loaders.pretrained import load_config, load_pretrained
+from tritonpipe.networks.network import Network, compile_network
 from tritonpipe.networks.outputs import Outputs
-from tritonpipe.networks.runtime import Traits, choose_runtime
+from tritonpipe.networks.runtime import Runtime, Traits, choose_runtime
+
+_DETR = Traits(("fp16", "bf16"), fusable=True)
 
 
 def load(
     card: DetectorCard, settings: DetectorNetwork, root: Path, device: torch.device
 ) -> Network:
-    model = load_pretrained(AutoModelForObjectDetection, card.source.path, "detection")
+    folder = card.source.path
     # Our DETR pass hides all padding, but a model with a `pad_size` was trained to see its own.
-    if Detr.can_run(model.config) and not card.framing.pad_size:
-        runtime = choose_runtime(device, settings, Traits(("fp16", "bf16"), fusable=True))
-        return Network(Detr(model, runtime), runtime, takes_mask=True)
+    if Detr.can_run(load_config(folder, "detection")) and not card.framing.pad_size:
+        return _load_detr(folder, settings, device)
 
+    model = _load_model(folder)
     if model.config.model_type in ("rt_detr", "rt_detr_v2"):
         fold_batch_norms(model)
     runtime = choose_runtime(device, settings, Traits())
@@ -39,3 +44,20 @@ def load(
 
     takes_mask = bool(card.framing.pad_size) and model.config.model_type not in IGNORE_PIXEL_MASK
     return Network(forward, runtime, takes_mask=takes_mask)
+
+
+def _load_detr(folder: Path, settings: DetectorNetwork, device: torch.device) -> Network:
+    runtime = choose_runtime(device, settings, replace(_DETR, compilable=True))
+    if network := compile_network(partial(_plain_detr, folder), folder, runtime):
+        return network
+    runtime = choose_runtime(device, settings, _DETR)
+    return Network(Detr(_load_model(folder), runtime), runtime, takes_mask=True)
+
+
+def _plain_detr(folder: Path) -> Detr:
+    return Detr(_load_model(folder), Runtime(torch.device("cpu")))
+
+
+def _load_model(folder: Path) -> Any:
+    # transformers imports its networks, which takes seconds, only when a class is asked for.
+    return load_pretrained(transformers.AutoModelForObjectDetection, folder, "detection")

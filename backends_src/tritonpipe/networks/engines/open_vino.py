@@ -1,0 +1,90 @@
+"""OpenVINO: runs DETR on an x86 CPU, in FP32 or native BF16.
+
+A network is converted once, and cached together with torch's outputs for a trial picture. Each
+start checks it against those, and so needs neither the torch network nor the memory for it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import mmap
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tritonpipe.networks.conversions import cache_stem, require_agreement
+from tritonpipe.networks.cpu_features import has_native_bf16, has_onednn
+from tritonpipe.networks.engines import open_vino_files as files
+from tritonpipe.networks.engines.interface import Engine
+from tritonpipe.networks.outputs import Forward, Outputs
+
+if TYPE_CHECKING:
+    from tritonpipe.networks.runtime import Runtime, Traits
+
+# OpenVINO keeps a kernel for each layer and picture size that it has met, by default up to 5000.
+_MOST_KERNELS = 200
+
+
+class OpenVino(Engine):
+    name = "OpenVINO"
+
+    def accepts(self, traits: Traits, runtime: Runtime) -> bool:
+        native = (torch.float32, torch.bfloat16) if has_native_bf16() else (torch.float32,)
+        suits = traits.compilable and not runtime.cuda and runtime.dtype in native
+        return suits and has_onednn() and find_spec("openvino") is not None
+
+    def compile(self, build: Callable[[], Forward], weights: Path, runtime: Runtime) -> Forward:
+        stem = cache_stem(weights, f"{version('openvino')} {version('transformers')}")
+        with suppress(Exception):  # It is missing or damaged. Each file has its own kinds of error.
+            return _checked(stem, runtime)
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        with stem.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with suppress(Exception):  # Another instance may have converted it meanwhile.
+                return _checked(stem, runtime)
+            files.write_files(build, stem)
+        return _checked(stem, runtime)
+
+
+def _checked(stem: Path, runtime: Runtime) -> Forward:
+    expected = torch.load(stem.with_suffix(files.EXPECTED), weights_only=True)
+    in_fp32 = replace(runtime, dtype=torch.float32)  # BF16's rounding could hide a fault.
+    forward = _Compiled(stem, in_fp32)
+    require_agreement(forward(files.trial_picture()), expected)
+    return forward if runtime == in_fp32 else _Compiled(stem, runtime)
+
+
+class _Compiled:
+    """The pass for one picture [1,3,H,W], on all of the runtime's threads."""
+
+    def __init__(self, stem: Path, runtime: Runtime) -> None:
+        openvino = files.import_openvino()
+        with stem.with_suffix(files.WEIGHTS).open("rb") as file:
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        weights = openvino.Tensor(np.frombuffer(self._mapping, np.uint8), shared_memory=True)
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": runtime.threads,
+            "INFERENCE_PRECISION_HINT": "f32" if runtime.dtype == torch.float32 else "bf16",
+            "ENABLE_CPU_PINNING": False,  # Or every instance would take the same cores.
+            "CPU_RUNTIME_CACHE_CAPACITY": str(_MOST_KERNELS),
+        }
+        core = openvino.Core()
+        model = core.read_model(stem.with_suffix(files.GRAPH).read_bytes(), weights)
+        self._request = core.compile_model(model, "CPU", settings).create_infer_request()
+
+    def __call__(self, pixels: Tensor) -> Outputs:
+        rows = pixels.permute(0, 2, 3, 1).contiguous().numpy()
+        results = self._request.infer(rows, share_inputs=True)
+        # OpenVINO works from copies of the weights, laid out for its kernels. So the file's pages
+        # can go; they are read again if a picture's size calls for another layout.
+        self._mapping.madvise(mmap.MADV_DONTNEED)
+        return {port.any_name: torch.from_numpy(value) for port, value in results.items()}
