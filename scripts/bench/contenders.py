@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -106,8 +106,15 @@ def our_server(pipelines: dict[str, Any], device: str, rendered: bool = False) -
 
 @contextmanager
 def ours(
-    work: Work, data: Path, device: str, precision: str = "auto", rendered: bool = False
+    work: Work,
+    data: Path,
+    device: str,
+    precision: str = "auto",
+    rendered: bool = False,
+    **settings: object,
 ) -> Iterator[Contender]:
+    """`settings` are more keys for the work's pipeline."""
+    work = replace(work, settings=work.settings | settings)
     with our_server(work.pipelines(data, precision), device, rendered) as triton:
         chosen = _chosen_precision(triton.addresses.metrics_url)
         with _triton_caller(triton, work.name, work.task.ask, device, chosen) as contender:

@@ -43,6 +43,7 @@ _ALL = Entrant.kinds
 OURS = Entrant("tritonpipe", start.ours)
 OURS_FP32 = Entrant("tritonpipe in FP32", partial(start.ours, precision="fp32"), kinds=(BF16, CUDA))
 OURS_INT8 = Entrant("tritonpipe, `int8`", partial(start.ours, precision="int8"), kinds=CPUS)
+OURS_TWICE = Entrant("tritonpipe, `instances: 2`", partial(start.ours, instances=2), kinds=CPUS)
 RENDERED = Entrant(
     "tritonpipe, with `serve --repo`", partial(start.ours, rendered=True), kinds=CPUS
 )
@@ -109,7 +110,7 @@ MATCHES = (
 )
 _SERVERS = (PLAIN, BATCHED, LITSERVE)
 OTHERS = {
-    "detr": (OURS_FP32, BARE_DETECTOR, PIPELINE_DETECTOR, *_SERVERS),
+    "detr": (OURS_TWICE, OURS_FP32, BARE_DETECTOR, PIPELINE_DETECTOR, *_SERVERS),
     "distilbert": (OURS_FP32, BARE_TEXT, PIPELINE_TEXT, *_SERVERS),
     "ssd": (RENDERED, BARE_DETECTOR, *_SERVERS),
     "minilm": (OURS_FP32, REST_FLOATS),
