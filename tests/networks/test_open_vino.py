@@ -10,9 +10,12 @@ from transformers import AutoModelForObjectDetection
 
 from tests.support import DETR, ROOT
 from tritonpipe.contract.settings import Compute, DetectorSettings
+from tritonpipe.errors import ModelError
 from tritonpipe.models.detectors import describe_detector
+from tritonpipe.networks.conversions import Recipe
 from tritonpipe.networks.engines import open_vino, open_vino_files
 from tritonpipe.networks.loaders import hub_detector
+from tritonpipe.networks.loaders.pretrained import load_config
 from tritonpipe.networks.network import compile_network
 from tritonpipe.networks.runtime import Traits, choose_runtime
 
@@ -34,13 +37,19 @@ def for_one_size(pixels):
     return {"scaled": pixels / int(pixels.shape[2])}
 
 
+def pooled(pixels):
+    return {
+        "halved": torch.nn.functional.avg_pool2d(pixels, 2, ceil_mode=True, count_include_pad=False)
+    }
+
+
 @pytest.fixture
 def conversions(monkeypatch):
     """Converts in this process, which saves a child's seconds, and lists each conversion."""
     made = []
 
     def write_files(build, stem):
-        made.append(stem)
+        made.append(stem.name)
         open_vino_files._convert(build, stem)
 
     monkeypatch.setattr(open_vino_files, "write_files", write_files)
@@ -48,13 +57,20 @@ def conversions(monkeypatch):
 
 
 @pytest.fixture
-def compiled(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    (tmp_path / "weights").write_bytes(b"the first")
+def folder(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    (folder / "model.safetensors").write_text("the first")
+    (folder / "model_new.safetensors").write_text("the second")
+    return folder
 
-    def load(build=lambda: weighted):
+
+@pytest.fixture
+def compiled(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def load(build=lambda: weighted, code="the first"):
         runtime = choose_runtime(CPU, Compute(precision="fp32"), Traits(compilable=True))
-        return compile_network(build, tmp_path / "weights", runtime)
+        return compile_network(Recipe(build, folder, code), runtime)
 
     return load
 
@@ -91,13 +107,28 @@ print(*(name for name, module in sys.modules.items() if module))
     assert not {"openvino_telemetry", "timm", "transformers.modeling_utils"} & set(imported)
 
 
-def test_only_other_weights_are_converted_again(compiled, conversions, tmp_path):
+def test_only_other_weights_or_other_code_are_converted_again(compiled, conversions, folder):
     compiled()
+    (folder / "README.md").touch()
     torch.testing.assert_close(compiled().forward(PIXELS), weighted(PIXELS))
     assert len(conversions) == 1
-    (tmp_path / "weights").write_bytes(b"the second")
+    (folder / "model.safetensors").rename(folder / "model.old.safetensors")
+    (folder / "model_new.safetensors").rename(folder / "model.safetensors")
     compiled()
-    assert len(set(conversions)) == 2
+    (folder / "model.safetensors").write_text("the third")
+    compiled()
+    compiled(code="the second")
+    assert len(set(conversions)) == 4
+
+
+def test_weights_that_change_during_the_conversion_are_not_cached(compiled, conversions, folder):
+    def build_from_other_weights():
+        (folder / "model.safetensors").write_text("the third")
+        return lambda pixels: weighted(-pixels)
+
+    assert compiled(build_from_other_weights) is None
+    (folder / "model.safetensors").write_text("the first")
+    torch.testing.assert_close(compiled().forward(PIXELS), weighted(PIXELS))
 
 
 def test_instances_that_start_together_convert_once(compiled, conversions):
@@ -117,17 +148,28 @@ def test_instances_that_start_together_convert_once(compiled, conversions):
     ],
     ids=["empty", "cut short", "altered"],
 )
-def test_a_damaged_file_is_replaced(compiled, conversions, suffix, damage):
+def test_a_damaged_file_is_replaced(compiled, conversions, tmp_path, suffix, damage):
     compiled()
-    path = conversions[0].with_suffix(suffix)
+    [path] = tmp_path.glob(f"tritonpipe/*{suffix}")
     path.write_bytes(damage(path.read_bytes()))
     torch.testing.assert_close(compiled().forward(PIXELS), weighted(PIXELS))
     assert len(conversions) == 2
 
 
-def test_a_trace_that_holds_for_one_size_only_is_refused(compiled, conversions, caplog):
-    assert compiled(lambda: for_one_size) is None
-    assert "since OpenVINO can't: its scaled differs" in caplog.text
+@pytest.mark.parametrize("forward", [for_one_size, pooled])
+def test_a_trace_that_fails_at_some_size_is_refused_for_good(
+    compiled, conversions, caplog, forward
+):
+    assert compiled(lambda: forward) is compiled(lambda: forward) is None
+    first, second = caplog.messages[-2:]
+    assert first == second
+    assert "since OpenVINO can't" in first
+    assert len(conversions) == 1
+
+
+def test_a_model_that_torch_cannot_load_either_is_an_error(compiled, folder):
+    with pytest.raises(ModelError, match="can't load it as a detection model"):
+        compiled(partial(load_config, folder, "detection"))
 
 
 def test_the_warning_says_why_the_conversion_failed(compiled, caplog):

@@ -1,11 +1,11 @@
 """What every loader of an image network hands to the runner."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tritonpipe.errors import gist
+from tritonpipe.errors import ModelError, gist
+from tritonpipe.networks.conversions import Recipe
 from tritonpipe.networks.engines import PLAIN_TORCH
 from tritonpipe.networks.outputs import Forward
 from tritonpipe.networks.process import set_torch_threads
@@ -42,12 +42,12 @@ def convert_network(forward: Forward, size: Size, weights: Path, runtime: Runtim
     return with_passes(passes, runtime)
 
 
-def compile_network(
-    build: Callable[[], Forward], weights: Path, runtime: Runtime
-) -> Network | None:
+def compile_network(recipe: Recipe, runtime: Runtime) -> Network | None:
     """Hand a `compilable` network to the runtime's engine. None if it declines, or fails."""
     try:
-        forward = runtime.engine.compile(build, weights, runtime)
+        forward = runtime.engine.compile(recipe, runtime)
+    except ModelError:  # The weights are at fault, so no other engine would do better.
+        raise
     except Exception as error:  # Converters and engines have many kinds of their own.
         log.warning("running in torch, since %s can't: %s", runtime.engine.name, gist(error))
         return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from torch import Tensor, nn
 
 from tritonpipe.models.sources import Kind, ModelSource
+from tritonpipe.networks.conversions import Recipe
 from tritonpipe.networks.exported_models import ExportedModel
 from tritonpipe.networks.outputs import Forward
 from tritonpipe.vision.framing import Size
@@ -61,13 +62,8 @@ class Engine(ABC):
         """
         return forward, None
 
-    def compile(
-        self, build: Callable[[], Forward], weights: Path, runtime: Runtime
-    ) -> Forward | None:
-        """Take over a `compilable` network, to run one picture at a time, or leave it with None.
-
-        `build` loads the network in plain FP32 torch. It can be pickled, for a child process.
-        """
+    def compile(self, recipe: Recipe, runtime: Runtime) -> Forward | None:
+        """Take over a `compilable` network, to run one picture at a time, or leave it with None."""
         return None
 
     def capture(self, forward: Forward, examples: Iterable[Example]) -> tuple[Forward, int]:

@@ -1,14 +1,15 @@
 """OpenVINO: runs DETR on an x86 CPU, in FP32 or native BF16.
 
-A network is converted once, and cached together with torch's outputs for a trial picture. Each
+A network is converted once, and cached together with torch's outputs for trial pictures. Each
 start checks it against those, and so needs neither the torch network nor the memory for it.
 """
 
 from __future__ import annotations
 
 import fcntl
+import logging
 import mmap
-from collections.abc import Callable
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -20,7 +21,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tritonpipe.networks.conversions import cache_stem, require_agreement
+from tritonpipe.errors import gist
+from tritonpipe.networks.conversions import Recipe, cache_stem, require_agreement
 from tritonpipe.networks.cpu_features import has_native_bf16, has_onednn
 from tritonpipe.networks.engines import open_vino_files as files
 from tritonpipe.networks.engines.interface import Engine
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 # OpenVINO keeps a kernel for each layer and picture size that it has met, by default up to 5000.
 _MOST_KERNELS = 200
 
+log = logging.getLogger(__name__)
+
 
 class OpenVino(Engine):
     name = "OpenVINO"
@@ -41,8 +45,8 @@ class OpenVino(Engine):
         suits = traits.compilable and not runtime.cuda and runtime.dtype in native
         return suits and has_onednn() and find_spec("openvino") is not None
 
-    def compile(self, build: Callable[[], Forward], weights: Path, runtime: Runtime) -> Forward:
-        stem = cache_stem(weights, f"{version('openvino')} {version('transformers')}")
+    def compile(self, recipe: Recipe, runtime: Runtime) -> Forward:
+        stem = _stem(recipe)
         with suppress(Exception):  # It is missing or damaged. Each file has its own kinds of error.
             return _checked(stem, runtime)
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -50,15 +54,38 @@ class OpenVino(Engine):
             fcntl.flock(lock, fcntl.LOCK_EX)
             with suppress(Exception):  # Another instance may have converted it meanwhile.
                 return _checked(stem, runtime)
-            files.write_files(build, stem)
-        return _checked(stem, runtime)
+            return _converted(recipe, stem, runtime)
+
+
+def _stem(recipe: Recipe) -> Path:
+    return cache_stem(recipe.weights, f"{version('openvino')} {recipe.code}")
+
+
+def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
+    """Convert and check it, and cache the files, or else the reason why they fail the check."""
+    if (refusal := stem.with_suffix(".refused")).exists():
+        raise RuntimeError(refusal.read_text())
+    log.info("converting it for OpenVINO; later starts take it from %s", stem.parent)
+    with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
+        files.write_files(recipe.build, fresh := Path(scratch) / stem.name)
+        if _stem(recipe) != stem:
+            raise RuntimeError("its weights changed while it was converted")
+        try:
+            forward = _checked(fresh, runtime)
+        except RuntimeError as error:
+            refusal.write_text(gist(error))
+            raise
+        for file in list(Path(scratch).iterdir()):
+            file.replace(stem.parent / file.name)
+    return forward
 
 
 def _checked(stem: Path, runtime: Runtime) -> Forward:
     expected = torch.load(stem.with_suffix(files.EXPECTED), weights_only=True)
     in_fp32 = replace(runtime, dtype=torch.float32)  # BF16's rounding could hide a fault.
     forward = _Compiled(stem, in_fp32)
-    require_agreement(forward(files.trial_picture()), expected)
+    for picture, outputs in zip(files.trial_pictures(), expected, strict=True):
+        require_agreement(forward(picture), outputs)
     return forward if runtime == in_fp32 else _Compiled(stem, runtime)
 
 

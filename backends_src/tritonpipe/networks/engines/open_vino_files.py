@@ -6,7 +6,6 @@ It is a program of its own, since a process that has once traced a network keeps
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonpipe.errors import gist
+from tritonpipe.errors import ModelError, gist
 from tritonpipe.networks.conversions import Traceable
 from tritonpipe.networks.outputs import Forward
 
 GRAPH, WEIGHTS, EXPECTED = ".xml", ".bin", ".pt"
-"""The files' suffixes. The last holds torch's outputs for `trial_picture`."""
+"""The files' suffixes. The last holds torch's outputs for `trial_pictures`."""
+_BAD_MODEL = 3
+"""The exit status for a network that does not load in torch either."""
 
 
 def import_openvino() -> Any:
@@ -30,9 +31,10 @@ def import_openvino() -> Any:
     return openvino
 
 
-def trial_picture() -> Tensor:
-    """Noise, in another size than is traced, to find a trace that holds for its own size only."""
-    return torch.randn(1, 3, 141, 107, generator=torch.Generator().manual_seed(0))
+def trial_pictures() -> list[Tensor]:
+    """Noise, in sizes that the trace has not met. Some of OpenVINO's layers refuse a tiny map."""
+    seeded = torch.Generator().manual_seed(0)
+    return [torch.randn(1, 3, *size, generator=seeded) for size in ((141, 107), (1, 1))]
 
 
 def write_files(build: Callable[[], Forward], stem: Path) -> None:
@@ -41,31 +43,29 @@ def write_files(build: Callable[[], Forward], stem: Path) -> None:
     child = subprocess.run(command, input=pickle.dumps((build, stem)), capture_output=True)
     if child.returncode != 0:
         last_line = child.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        raise RuntimeError("".join(last_line) or f"converting it crashed ({child.returncode})")
+        kind = ModelError if child.returncode == _BAD_MODEL else RuntimeError
+        raise kind("".join(last_line) or f"converting it crashed ({child.returncode})")
 
 
 @torch.no_grad()
 def _convert(build: Callable[[], Forward], stem: Path) -> None:
     openvino, forward = import_openvino(), build()
-    expected = forward(trial_picture())
+    expected = list(map(forward, trial_pictures()))
     # Pixels lie in memory with their channels last. In this form, nothing need copy them.
     model = openvino.convert_model(
         Traceable(lambda pixels: forward(pixels.permute(0, 3, 1, 2))),
         example_input=torch.zeros(1, 96, 160, 3),
         input=[1, -1, -1, 3],
     )
-    for output, name in zip(model.outputs, expected, strict=True):
+    for output, name in zip(model.outputs, expected[0], strict=True):
         output.set_names({name})
-    with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
-        unfinished = Path(scratch) / stem.name
-        openvino.save_model(model, unfinished.with_suffix(GRAPH), compress_to_fp16=False)
-        torch.save(expected, unfinished.with_suffix(EXPECTED))
-        for suffix in (GRAPH, WEIGHTS, EXPECTED):
-            unfinished.with_suffix(suffix).replace(stem.with_suffix(suffix))
+    openvino.save_model(model, stem.with_suffix(GRAPH), compress_to_fp16=False)
+    torch.save(expected, stem.with_suffix(EXPECTED))
 
 
 if __name__ == "__main__":
     try:
         _convert(*pickle.load(sys.stdin.buffer))
     except Exception as error:
-        sys.exit(gist(error))
+        print(gist(error), file=sys.stderr)
+        sys.exit(_BAD_MODEL if isinstance(error, ModelError) else 1)

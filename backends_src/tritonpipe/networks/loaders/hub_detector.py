@@ -1,7 +1,9 @@
 """Detectors from transformers."""
 
+import inspect
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,9 @@ from torch import Tensor
 from tritonpipe.contract.settings import DetectorNetwork
 from tritonpipe.models.card import DetectorCard
 from tritonpipe.models.transformers_folder import IGNORE_PIXEL_MASK
+from tritonpipe.networks import detr
 from tritonpipe.networks.batch_norm import fold_batch_norms
+from tritonpipe.networks.conversions import Recipe
 from tritonpipe.networks.detr import Detr
 from tritonpipe.networks.loaders.pretrained import load_config, load_pretrained
 from tritonpipe.networks.network import Network, compile_network
@@ -48,7 +52,8 @@ def load(
 
 def _load_detr(folder: Path, settings: DetectorNetwork, device: torch.device) -> Network:
     runtime = choose_runtime(device, settings, replace(_DETR, compilable=True))
-    if network := compile_network(partial(_plain_detr, folder), folder, runtime):
+    code = f"{inspect.getsource(detr)} {version('transformers')} {version('timm')}"
+    if network := compile_network(Recipe(partial(_plain_detr, folder), folder, code), runtime):
         return network
     runtime = choose_runtime(device, settings, _DETR)
     return Network(Detr(_load_model(folder), runtime), runtime, takes_mask=True)
