@@ -156,14 +156,17 @@ def test_a_damaged_file_is_replaced(compiled, conversions, tmp_path, suffix, dam
     assert len(conversions) == 2
 
 
-@pytest.mark.parametrize("forward", [for_one_size, pooled])
+@pytest.mark.parametrize(
+    ("forward", "cause"), [(for_one_size, "differs"), (pooled, "larger than the data")]
+)
 def test_a_trace_that_fails_at_some_size_is_refused_for_good(
-    compiled, conversions, caplog, forward
+    compiled, conversions, caplog, forward, cause
 ):
     assert compiled(lambda: forward) is compiled(lambda: forward) is None
     first, second = caplog.messages[-2:]
     assert first == second
     assert "since OpenVINO can't" in first
+    assert cause in first
     assert len(conversions) == 1
 
 
@@ -175,6 +178,12 @@ def test_a_model_that_torch_cannot_load_either_is_an_error(compiled, folder):
 def test_the_warning_says_why_the_conversion_failed(compiled, caplog):
     assert compiled(partial(int, "no network")) is None
     assert "since OpenVINO can't: invalid literal for int()" in caplog.text
+
+
+def test_the_warning_names_an_operation_that_openvino_lacks(compiled, caplog):
+    bessel = "lambda pixels: {'bessel': __import__('torch').special.bessel_j0(pixels)}"
+    assert compiled(partial(eval, bessel)) is None  # In this form, a child process can load it.
+    assert "aten::special_bessel_j0" in caplog.text
 
 
 def test_torch_runs_detr_if_the_cache_cannot_be_written(tmp_path, monkeypatch, caplog):

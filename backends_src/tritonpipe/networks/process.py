@@ -31,8 +31,13 @@ def set_library_defaults() -> None:
     # ONNX Runtime would report to its makers.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     if "triton_python_backend_utils" in sys.modules:  # The process is a network's stage.
-        for name in _NEEDLESS:
-            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        hide_needless_libraries()
+
+
+def hide_needless_libraries() -> None:
+    """Save their memory, in a process that has no job but a network."""
+    for name in _NEEDLESS:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def set_torch_threads(count: int) -> None:

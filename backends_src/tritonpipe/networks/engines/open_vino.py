@@ -21,7 +21,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tritonpipe.errors import gist
 from tritonpipe.networks.conversions import Recipe, cache_stem, require_agreement
 from tritonpipe.networks.cpu_features import has_native_bf16, has_onednn
 from tritonpipe.networks.engines import open_vino_files as files
@@ -73,8 +72,8 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
         try:
             forward = _checked(fresh, runtime)
         except RuntimeError as error:
-            refusal.write_text(gist(error))
-            raise
+            refusal.write_text(cause := files.cause(str(error)))
+            raise RuntimeError(cause) from error
         for file in list(Path(scratch).iterdir()):
             file.replace(stem.parent / file.name)
     return forward

@@ -16,6 +16,7 @@ from torch import Tensor
 from tritonpipe.errors import ModelError, gist
 from tritonpipe.networks.conversions import Traceable
 from tritonpipe.networks.outputs import Forward
+from tritonpipe.networks.process import hide_needless_libraries, release_memory
 
 GRAPH, WEIGHTS, EXPECTED = ".xml", ".bin", ".pt"
 """The files' suffixes. The last holds torch's outputs for `trial_pictures`."""
@@ -42,15 +43,21 @@ def write_files(build: Callable[[], Forward], stem: Path) -> None:
     command = [sys.executable, "-P", "-W", "ignore", "-m", __name__]
     child = subprocess.run(command, input=pickle.dumps((build, stem)), capture_output=True)
     if child.returncode != 0:
-        last_line = child.stderr.decode(errors="replace").strip().splitlines()[-1:]
         kind = ModelError if child.returncode == _BAD_MODEL else RuntimeError
-        raise kind("".join(last_line) or f"converting it crashed ({child.returncode})")
+        said = cause(child.stderr.decode(errors="replace"))
+        raise kind(said or f"converting it crashed ({child.returncode})")
+
+
+def cause(message: str) -> str:
+    """Its last line. OpenVINO's errors begin with places in its own source code."""
+    return message.strip().rpartition("\n")[2]
 
 
 @torch.no_grad()
 def _convert(build: Callable[[], Forward], stem: Path) -> None:
     openvino, forward = import_openvino(), build()
     expected = list(map(forward, trial_pictures()))
+    release_memory()
     # Pixels lie in memory with their channels last. In this form, nothing need copy them.
     model = openvino.convert_model(
         Traceable(lambda pixels: forward(pixels.permute(0, 3, 1, 2))),
@@ -64,8 +71,11 @@ def _convert(build: Callable[[], Forward], stem: Path) -> None:
 
 
 if __name__ == "__main__":
+    hide_needless_libraries()
     try:
         _convert(*pickle.load(sys.stdin.buffer))
-    except Exception as error:
+    except ModelError as error:
         print(gist(error), file=sys.stderr)
-        sys.exit(_BAD_MODEL if isinstance(error, ModelError) else 1)
+        sys.exit(_BAD_MODEL)
+    except Exception as error:
+        sys.exit(str(error) or type(error).__name__)
