@@ -156,18 +156,27 @@ def test_a_damaged_file_is_replaced(compiled, conversions, tmp_path, suffix, dam
     assert len(conversions) == 2
 
 
-@pytest.mark.parametrize(
-    ("forward", "cause"), [(for_one_size, "differs"), (pooled, "larger than the data")]
-)
+@pytest.mark.parametrize("forward", [for_one_size, pooled])
 def test_a_trace_that_fails_at_some_size_is_refused_for_good(
-    compiled, conversions, caplog, forward, cause
+    compiled, conversions, caplog, forward
 ):
     assert compiled(lambda: forward) is compiled(lambda: forward) is None
     first, second = caplog.messages[-2:]
     assert first == second
     assert "since OpenVINO can't" in first
-    assert cause in first
     assert len(conversions) == 1
+
+
+def test_a_refusal_gives_the_cause_and_not_openvinos_source_lines(
+    compiled, conversions, caplog, monkeypatch
+):
+    def refuse(self, pixels):
+        raise RuntimeError("Exception from src/node.cpp:795:\nThe kernel is too large.\n\n")
+
+    monkeypatch.setattr("tritonpipe.networks.engines.open_vino._Compiled.__call__", refuse)
+    assert compiled() is compiled() is None
+    warning = "running in torch, since OpenVINO can't: The kernel is too large."
+    assert caplog.messages.count(warning) == 2
 
 
 def test_a_model_that_torch_cannot_load_either_is_an_error(compiled, folder):
