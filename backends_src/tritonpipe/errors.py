@@ -59,3 +59,8 @@ def gist(error: BaseException) -> str:
     """The first line of another library's error."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+def last_line(message: str) -> str:
+    """The cause, in a traceback or in an error that begins with places in source code."""
+    return "".join(message.strip().splitlines()[-1:])

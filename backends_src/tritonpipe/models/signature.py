@@ -15,7 +15,7 @@ from typing import IO
 from pydantic import TypeAdapter, ValidationError
 
 from tritonpipe.contract.settings import DetectorModel
-from tritonpipe.errors import ModelError
+from tritonpipe.errors import ModelError, last_line
 from tritonpipe.machine import cache_folder
 from tritonpipe.models.families import FAMILIES, RAW
 from tritonpipe.models.layouts import Output
@@ -106,6 +106,6 @@ def _probe(arguments: list[str]) -> str:
     command = [sys.executable, "-P", "-W", "ignore", "-m", "tritonpipe.networks.probe", *arguments]
     child = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if child.returncode != 0:
-        last_line = child.stderr.strip().splitlines()[-1:]
-        raise ModelError("".join(last_line) or f"loading it crashed (status {child.returncode})")
+        cause = last_line(child.stderr)
+        raise ModelError(cause or f"loading it crashed (status {child.returncode})")
     return child.stdout.splitlines()[-1]

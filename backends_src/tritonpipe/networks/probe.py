@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from tritonpipe.contract.settings import Compute
-from tritonpipe.errors import ModelError, TritonpipeError
+from tritonpipe.errors import ModelError, TritonpipeError, last_line
 from tritonpipe.models.layouts import MASK_PROTOTYPES, Output
 from tritonpipe.models.signature import SIGNATURE, Signature, TrialRun
 from tritonpipe.models.sources import Kind, ModelSource
@@ -72,7 +72,7 @@ def probe(model: ExportedModel, sizes: list[Size], *, given: bool = False) -> Si
         if runs:
             return _signature(layout, export, batch, runs)
     export.require_served()
-    cause = str(failure).strip().splitlines()[-1]
+    cause = last_line(str(failure))
     tried = " or ".join(map(str, candidates))
     raise ModelError(f"it does not run on {tried} pictures (is input_size right?): {cause}")
 

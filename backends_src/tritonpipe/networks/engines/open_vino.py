@@ -21,6 +21,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tritonpipe.errors import last_line
 from tritonpipe.networks.conversions import Recipe, cache_stem, require_agreement
 from tritonpipe.networks.cpu_features import has_native_bf16, has_onednn
 from tritonpipe.networks.engines import open_vino_files as files
@@ -72,7 +73,7 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
         try:
             forward = _checked(fresh, runtime)
         except RuntimeError as error:
-            refusal.write_text(cause := files.cause(str(error)))
+            refusal.write_text(cause := last_line(str(error)))
             raise RuntimeError(cause) from error
         for file in list(Path(scratch).iterdir()):
             file.replace(stem.parent / file.name)

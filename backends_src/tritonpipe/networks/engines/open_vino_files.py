@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonpipe.errors import ModelError, gist
+from tritonpipe.errors import ModelError, gist, last_line
 from tritonpipe.networks.conversions import Traceable
 from tritonpipe.networks.outputs import Forward
 from tritonpipe.networks.process import hide_needless_libraries, release_memory
@@ -44,13 +44,8 @@ def write_files(build: Callable[[], Forward], stem: Path) -> None:
     child = subprocess.run(command, input=pickle.dumps((build, stem)), capture_output=True)
     if child.returncode != 0:
         kind = ModelError if child.returncode == _BAD_MODEL else RuntimeError
-        said = cause(child.stderr.decode(errors="replace"))
-        raise kind(said or f"converting it crashed ({child.returncode})")
-
-
-def cause(message: str) -> str:
-    """Its last line. OpenVINO's errors begin with places in its own source code."""
-    return message.strip().rpartition("\n")[2]
+        cause = last_line(child.stderr.decode(errors="replace"))
+        raise kind(cause or f"converting it crashed ({child.returncode})")
 
 
 @torch.no_grad()
