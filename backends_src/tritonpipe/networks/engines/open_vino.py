@@ -81,12 +81,16 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
 
 
 def _checked(stem: Path, runtime: Runtime) -> Forward:
+    """Compiled twice, since the check leaves weights that are laid out for tiny pictures."""
+    _check(stem, replace(runtime, dtype=torch.float32))  # BF16's rounding could hide a fault.
+    return _Compiled(stem, runtime)
+
+
+def _check(stem: Path, runtime: Runtime) -> None:
     expected = torch.load(stem.with_suffix(files.EXPECTED), weights_only=True)
-    in_fp32 = replace(runtime, dtype=torch.float32)  # BF16's rounding could hide a fault.
-    forward = _Compiled(stem, in_fp32)
+    forward = _Compiled(stem, runtime)
     for picture, outputs in zip(files.trial_pictures(), expected, strict=True):
         require_agreement(forward(picture), outputs)
-    return forward if runtime == in_fp32 else _Compiled(stem, runtime)
 
 
 class _Compiled:
