@@ -198,3 +198,10 @@ def test_cut_texts_are_reported_once(run, stand_in):
     [notice] = done.stderr.splitlines()
     assert all(part in notice for part in ("2 texts", "text 2", "long_text", "--long-text window"))
     assert stand_in.requests[0][2]["long_text"] == "truncate"
+
+
+def test_only_a_cut_pair_is_told_that_windows_may_cut_it_too(run):
+    pair = run("rerank", "long " * 20, "longer " * 20, "--long-text=window")
+    assert "only if both of its texts are long" in pair.stderr
+    save("in.csv", f"text,pair\n{'long ' * 20},\n")
+    assert "give --long-text window" in run("classify", "--file=in.csv").stderr

@@ -39,6 +39,8 @@ TEXTS_IN_REQUEST = 32
 _ERRORS_SHOWN = 10
 """When a table has them all."""
 _WINDOW_ADVICE = "To read all of a text, give --long-text window, or set `long_text: window`."
+# Windows may be on already: they are the default for answers, and a pipeline can set them.
+_PAIR_ADVICE = "With --long-text window, a pair is cut only if both of its texts are long."
 _START = 256
 """Items. A run in which all of these fail, with an error that no input caused, stops."""
 
@@ -137,7 +139,7 @@ class Report:
     """Whether the task can read a long text in windows."""
 
     _done = _failed = _cut = 0
-    _first_cut = ""
+    _first_cut: BatchItem | None = None
 
     def follow(self, outcomes: Iterable[Outcome], doing: str) -> int:
         """Write and print each outcome as it comes. Gives the exit status."""
@@ -171,7 +173,7 @@ class Report:
             return
         if getattr(outcome, "truncated", False):
             self._cut += 1
-            self._first_cut = self._first_cut or item.place
+            self._first_cut = self._first_cut or item
         if self.as_json:
             self.show_json(item, outcome)
         elif self.always_show or not self.writer:
@@ -179,10 +181,12 @@ class Report:
 
     def _sum_up(self, finished: bool) -> None:
         notes = self.writer.close() if self.writer else []
-        if self._cut:
+        if first := self._first_cut:
             which = f"{self._cut} texts were" if self._cut > 1 else "1 text was"
-            advice = _WINDOW_ADVICE if self.has_windows else "This task has no `long_text: window`."
-            say(f"{which} too long, and truncated (first: {self._first_cut}). {advice}")
+            is_pair = sum(map(bool, first.texts.values())) > 1
+            advice = _PAIR_ADVICE if is_pair else _WINDOW_ADVICE
+            advice = advice if self.has_windows else "This task has no `long_text: window`."
+            say(f"{which} too long, and truncated (first: {first.place}). {advice}")
         if not (self.writer and self._done):
             return
         path, good = self.writer.path, self._done - self._failed
