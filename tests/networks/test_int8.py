@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 from transformers import AutoConfig, AutoModelForTokenClassification
 
+from tests.support import SST2
+from tests.support.tiny_texts import WORDS
 from tritonpipe.contract.settings import ClassifierSettings, Compute
 from tritonpipe.errors import ConfigError, ModelError
 from tritonpipe.models.sources import ModelSource
@@ -18,6 +21,7 @@ from tritonpipe.text.readout import Question
 from tritonpipe.text.rows import TokenRow
 
 CPU, INT8, BERT = torch.device("cpu"), Compute(precision="int8"), Traits(quantisable=True)
+VOCABULARY = {word: index for index, word in enumerate(WORDS)}
 
 
 @pytest.fixture
@@ -60,6 +64,7 @@ def test_a_text_gets_the_same_answer_in_any_batch(tmp_path, kind):
     config = AutoConfig.for_model(kind, vocab_size=50, initializer_range=0.1, **sizes)
     model = AutoModelForTokenClassification.from_config(config).eval()
     model.save_pretrained(tmp_path / "model")
+    transformers.BertTokenizer(vocab=VOCABULARY).save_pretrained(tmp_path / "model")
     settings = ClassifierSettings(model="model", task="token-classification", precision="int8")
     runner = TextRunner(describe_text_model(settings, tmp_path), settings, CPU)
 
@@ -71,6 +76,22 @@ def test_a_text_gets_the_same_answer_in_any_batch(tmp_path, kind):
         assert together.logits == pytest.approx(alone.logits, abs=1e-5)
         exact = model(torch.from_numpy(row.ids)[None]).logits[0].detach()
         assert 1e-4 < relative_error(torch.from_numpy(alone.logits), exact) < 0.1
+
+
+@torch.no_grad()
+def test_distilberts_outlying_special_tokens_are_calibrated(tmp_path):
+    """Calibrated on random words alone, the error is 0.066."""
+    subjects = ("The film", "Our train", "This soup", "Her second novel", "The council", "It")
+    predicates = ("came late", "was made in 1998", "is not bad", "takes an hour", "may change")
+    texts = [f"{subject} {predicate}." for subject in subjects for predicate in predicates]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SST2)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(SST2)
+    exact = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits
+
+    settings = ClassifierSettings(model=SST2, precision="int8")
+    runner = TextRunner(describe_text_model(settings, tmp_path, weights=True), settings, CPU)
+    rows = [TokenRow(np.array(ids), np.ones(len(ids), int)) for ids in tokenizer(texts).input_ids]
+    assert relative_error(torch.tensor(np.array(runner.logits(rows))), exact) < 0.05
 
 
 @pytest.mark.parametrize(

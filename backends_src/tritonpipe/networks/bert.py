@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from tritonpipe.models.texts import TextCard
+from tritonpipe.networks.calibration import calibration_ids
 from tritonpipe.networks.outputs import Outputs
 from tritonpipe.networks.runtime import Runtime
 
@@ -112,7 +114,7 @@ class Bert:
             and not getattr(config, "is_causal", False)
         )
 
-    def __init__(self, model: Any, runtime: Runtime, *, first_only: bool) -> None:
+    def __init__(self, model: Any, card: TextCard, runtime: Runtime, *, first_only: bool) -> None:
         """With `first_only`, `states` is [B,D], of each text's first token. Else it is [B,L,D]."""
         self._runtime, self._first_only = runtime, False
         body, model_type = model.base_model, model.config.model_type
@@ -127,7 +129,8 @@ class Bert:
         if model_type == "mpnet":  # It adds a bias for the tokens' distance to every attention.
             self._position_bias = encoder.to(runtime.device).compute_position_bias
         if runtime.int8:
-            sample = _random_texts(model.config)
+            ids = calibration_ids(card, model.config.vocab_size)
+            sample = ids, torch.ones_like(ids), torch.zeros_like(ids)
             runtime.engine.quantise(self._layers, lambda: self(*sample))
         self._first_only = first_only  # Only now, so that every layer is calibrated on all tokens.
 
@@ -161,13 +164,6 @@ class Bert:
         if real is None:
             return {"states": tokens.float().view_as(rows)}
         return {"states": torch.zeros_like(rows).index_put_((real,), tokens.float())}
-
-
-def _random_texts(config: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Ids, mask and types that show a model's outlying channels, in whatever language it reads."""
-    shape = (16, min(16, config.max_position_embeddings - 2))  # RoBERTa's positions start at 2.
-    ids = torch.randint(config.vocab_size, shape, generator=torch.Generator().manual_seed(0))
-    return ids, torch.ones_like(ids), torch.zeros_like(ids)
 
 
 def _groups(lengths: Sequence[int], visible: Tensor) -> Iterator[Group]:

@@ -35,7 +35,7 @@ class OneDnnInt8(Engine):
     name = "oneDNN"
 
     def accepts(self, traits: Traits, runtime: Runtime) -> bool:
-        return False
+        return False  # It runs nothing but int8, which `accepts_int8` is asked about.
 
     def accepts_int8(self, traits: Traits, runtime: Runtime) -> bool:
         return traits.quantisable and can_quantise()
@@ -92,6 +92,7 @@ class Int8Linear(nn.Module):
         self._weight = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
 
     def forward(self, rows: Tensor) -> Tensor:
+        """A row is `step * bytes + least`, so it gives `step * (bytes @ W) + least * sum(W)`."""
         evened = torch.addcmul(self._offset, rows, self._gain)
         # Made for embedding tables, this finds each row's range and rounds it in a single pass.
         packed = torch.ops.quantized.embedding_bag_byte_prepack(evened)
@@ -99,6 +100,7 @@ class Int8Linear(nn.Module):
         ranges = packed[:, -_RANGE_BYTES:].clone(memory_format=torch.contiguous_format)
         step, least = ranges.view(torch.float32).split(1, dim=1)
         weight = (self._weight, self._weight_steps, self._zero_points)
+        # The kernel's own scales and zero points, for its input and its output, are 1 and 0.
         products: Tensor = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, 0, *weight, None, 1.0, 0, torch.float32, "none", [], ""
         )

@@ -68,7 +68,7 @@ def load(card: TextCard, settings: ClassifierSettings, device: torch.device) -> 
         needs_precision = per_token or card.activation == "none"
         safe: tuple[Precision, ...] = ("fp16",) if needs_precision else ("fp16", "bf16")
         runtime = choose_runtime(device, settings, Traits(safe, fusable=True, quantisable=True))
-        body = Bert(model, runtime, first_only=not per_token)
+        body = Bert(model, card, runtime, first_only=not per_token)
         head = bert_head(model, task.heads[config.model_type]).to(device)
     else:
         runtime = choose_runtime(device, settings, Traits())
@@ -96,7 +96,7 @@ def _load_embedder(
     runtime = choose_runtime(device, settings, traits)
     body: Forward
     if is_bert:
-        body = Bert(model, runtime, first_only=False)
+        body = Bert(model, card, runtime, first_only=False)
     else:
         body = _transformers_forward(model, runtime, takes_types=limits.types > 0)
     pool = partial(pool_tokens, card.pooling)
