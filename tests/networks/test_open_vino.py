@@ -1,8 +1,12 @@
+import logging
 import platform
+import re
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -161,10 +165,25 @@ def test_a_trace_that_fails_at_some_size_is_refused_for_good(
     compiled, conversions, caplog, forward
 ):
     assert compiled(lambda: forward) is compiled(lambda: forward) is None
-    first, second = caplog.messages[-2:]
+    first, second = (line for line in caplog.messages if "since OpenVINO can't" in line)
     assert first == second
-    assert "since OpenVINO can't" in first
     assert len(conversions) == 1
+
+
+def test_the_log_names_the_file_that_keeps_a_refusal(compiled, conversions, caplog):
+    caplog.set_level(logging.INFO, open_vino.__name__)
+    assert compiled(lambda: for_one_size) is compiled() is None
+    Path(re.search(r"delete (.*) to try", caplog.text)[1]).unlink()
+    assert compiled()
+
+
+def test_what_a_stopped_conversion_left_is_removed(compiled, conversions, tmp_path, monkeypatch):
+    with monkeypatch.context() as stopped:
+        stopped.setattr(tempfile.TemporaryDirectory, "cleanup", lambda it: it._finalizer.detach())
+        assert compiled(partial(int, "no network")) is None
+    [unfinished] = tmp_path.glob("tritonpipe/*/")
+    assert compiled()
+    assert not unfinished.exists()
 
 
 def test_a_refusal_gives_the_cause_and_not_openvinos_source_lines(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import fcntl
 import logging
 import mmap
+import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -62,11 +63,17 @@ def _stem(recipe: Recipe) -> Path:
 
 
 def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
-    """Convert and check it, and cache the files, or else the reason why they fail the check."""
+    """Convert and check it, and cache the files, or else the reason why they fail the check.
+
+    The caller holds the lock for `stem`.
+    """
     if (refusal := stem.with_suffix(".refused")).exists():
+        log.info("delete %s to try OpenVINO again", refusal)
         raise RuntimeError(refusal.read_text())
     log.info("converting it for OpenVINO; later starts take it from %s", stem.parent)
-    with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
+    for unfinished in stem.parent.glob(f"{stem.name}-*"):  # From a start that was cut short.
+        shutil.rmtree(unfinished, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{stem.name}-", dir=stem.parent) as scratch:
         files.write_files(recipe.build, fresh := Path(scratch) / stem.name)
         if _stem(recipe) != stem:
             raise RuntimeError("its weights changed while it was converted")
@@ -81,7 +88,7 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
 
 
 def _checked(stem: Path, runtime: Runtime) -> Forward:
-    """Compiled twice, since the check leaves weights that are laid out for tiny pictures."""
+    """Check one copy, and give another: the first keeps weights laid out for the trial sizes."""
     _check(stem, replace(runtime, dtype=torch.float32))  # BF16's rounding could hide a fault.
     return _Compiled(stem, runtime)
 

@@ -33,7 +33,7 @@ def import_openvino() -> Any:
 
 
 def trial_pictures() -> list[Tensor]:
-    """Noise, in sizes that the trace has not met. Some of OpenVINO's layers refuse a tiny map."""
+    """Noise, in sizes that the trace has not met. 1x1 finds layers that refuse a tiny map."""
     seeded = torch.Generator().manual_seed(0)
     return [torch.randn(1, 3, *size, generator=seeded) for size in ((141, 107), (1, 1))]
 
