@@ -7,6 +7,7 @@ from typer import BadParameter
 
 from tritonpipe.cli import eval as eval_command
 from tritonpipe.cli import eval_data
+from tritonpipe.errors import ModelError
 from tritonpipe.evaluation.similarity import SimilarityScores
 from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.tasks.rerank import Relevance
@@ -37,6 +38,14 @@ def test_each_precision_gets_a_server_and_a_row(tmp_path, monkeypatch, capsys):
         ["fp32", "80.00", "+0.00", "3.0", "1.00x"],
         ["int8", "77.50", "-2.50", "2.0", "1.50x"],
     ]
+
+
+def test_a_model_that_refuses_int8_does_so_before_any_other_run(tmp_path, monkeypatch):
+    def score(precision, model, tally):
+        raise ModelError(f"it can't run in {precision}")
+
+    with pytest.raises(ModelError, match="in int8"):
+        evaluate(tmp_path, monkeypatch, score, precision=["fp32,int8"])
 
 
 @pytest.mark.parametrize(
