@@ -13,11 +13,13 @@ from tritonpipe.repository.spec_file import load_spec
 from tritonpipe.tasks.rerank import Relevance
 
 
-def evaluate(folder, monkeypatch, score, **flags):
+def evaluate(folder, monkeypatch, score, refused=None, **flags):
     """`score` gets the precision in the place of a client."""
 
     @contextmanager
     def connect(*where, precision):
+        if precision == refused:
+            raise ModelError(f"it can't run in {precision}")
         yield precision, "it"
 
     monkeypatch.setattr(eval_command, "connect", connect)
@@ -40,12 +42,12 @@ def test_each_precision_gets_a_server_and_a_row(tmp_path, monkeypatch, capsys):
     ]
 
 
-def test_a_model_that_refuses_int8_does_so_before_any_other_run(tmp_path, monkeypatch):
+def test_a_model_that_refuses_int8_does_so_before_any_run(tmp_path, monkeypatch):
     def score(precision, model, tally):
-        raise ModelError(f"it can't run in {precision}")
+        pytest.fail(f"it ran in {precision}")
 
     with pytest.raises(ModelError, match="in int8"):
-        evaluate(tmp_path, monkeypatch, score, precision=["fp32,int8"])
+        evaluate(tmp_path, monkeypatch, score, refused="int8", precision=["fp32,int8"])
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,6 @@ def test_int8_costs_little(tmp_path, data, task, model, files, figure, least, al
     done = tritonpipe("eval", *files, "--spec", spec, "--precision=fp32,int8", "--json", cwd=data)
     fp32, int8 = map(json.loads, done.stdout.splitlines())
     assert (fp32["precision"], int8["precision"]) == ("fp32", "int8")
-    assert done.stderr.index("int8 on cpu") < done.stderr.index("fp32 on cpu")
+    assert done.stderr.index("fp32 on cpu") < done.stderr.rindex("int8 on cpu")
     assert fp32[figure] >= least
     assert int8[figure] >= fp32[figure] - allowed

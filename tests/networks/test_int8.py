@@ -7,11 +7,12 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForTokenClassification
 
 from tests.support import SST2
-from tests.support.tiny_texts import WORDS
+from tests.support.tiny_texts import WORDS, save_text_model
 from tritonpipe.contract.settings import ClassifierSettings, Compute
 from tritonpipe.errors import ConfigError, ModelError
 from tritonpipe.models.sources import ModelSource
 from tritonpipe.models.texts import describe_text_model
+from tritonpipe.networks.calibration import calibration_ids
 from tritonpipe.networks.cpu_features import has_fast_int8, has_native_bf16
 from tritonpipe.networks.engines import onednn_int8
 from tritonpipe.networks.engines.onednn_int8 import Int8Linear
@@ -76,6 +77,17 @@ def test_a_text_gets_the_same_answer_in_any_batch(tmp_path, kind):
         assert together.logits == pytest.approx(alone.logits, abs=1e-5)
         exact = model(torch.from_numpy(row.ids)[None]).logits[0].detach()
         assert 1e-4 < relative_error(torch.from_numpy(alone.logits), exact) < 0.1
+
+
+@pytest.mark.parametrize(("positions", "length"), [(512, 16), (8, 8)])
+def test_calibration_texts_are_framed_as_real_ones(tmp_path, positions, length):
+    save_text_model(tmp_path / "model", max_position_embeddings=positions)
+    card = describe_text_model(ClassifierSettings(model="model"), tmp_path)
+    ids = calibration_ids(card, len(WORDS))
+    assert ids.shape == (16, length)
+    frames = {(WORDS[row[0]], WORDS[row[-2]], WORDS[row[-1]]) for row in ids}
+    assert frames == {("[CLS]", "[UNK]", "[SEP]")}  # It has no word for a full stop.
+    assert len(ids.unique(dim=0)) == 16
 
 
 @torch.no_grad()

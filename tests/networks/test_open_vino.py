@@ -172,7 +172,7 @@ def test_a_trace_that_fails_at_some_size_is_refused_for_good(
 
 def test_the_log_names_the_file_that_keeps_a_refusal(compiled, conversions, caplog):
     caplog.set_level(logging.INFO, open_vino.__name__)
-    assert compiled(lambda: for_one_size) is compiled() is None
+    assert compiled(lambda: for_one_size) is None
     Path(re.search(r"delete (.*) to try", caplog.text)[1]).unlink()
     assert compiled()
 
@@ -182,6 +182,8 @@ def test_what_a_stopped_conversion_left_is_removed(compiled, conversions, tmp_pa
         stopped.setattr(tempfile.TemporaryDirectory, "cleanup", lambda it: it._finalizer.detach())
         assert compiled(partial(int, "no network")) is None
     [unfinished] = tmp_path.glob("tritonpipe/*/")
+    assert compiled(code="of another network")
+    assert unfinished.exists()
     assert compiled()
     assert not unfinished.exists()
 

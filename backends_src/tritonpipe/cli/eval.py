@@ -76,17 +76,15 @@ def command(
         raise BadParameter("give --annotations and --images, or --images alone, or --file")
 
     usual, *others = data.kinds
-
-    def measure(each: str) -> tuple[str, object, eval_data.Tally]:
-        tally = eval_data.Tally(len(data.missing), list(data.missing))
-        with connect(usual, url, spec, model, api_key, others, precision=each) as (client, name):
-            return name, data.score(client, name, tally), tally
-
-    # Most models refuse int8, and had better do so before a long run in another precision.
-    early = {"int8": measure("int8")} if "int8" in precisions else {}
+    if "int8" in precisions[1:]:
+        say("First, a check that the model runs in int8.")
+        with connect(usual, url, spec, model, api_key, others, precision="int8"):
+            pass
     runs, failed = [], False
     for each in precisions or [""]:
-        name, scores, tally = early.get(each) or measure(each)
+        tally = eval_data.Tally(len(data.missing), list(data.missing))
+        with connect(usual, url, spec, model, api_key, others, precision=each) as (client, name):
+            scores = data.score(client, name, tally)
         if as_json:
             run = {"precision": each, "seconds": round(tally.seconds, 3)} if each else {}
             print_json({"model": name, **run, **vars(scores), "failed": len(tally.failed)})

@@ -171,8 +171,8 @@ def _int8_runtime(device: torch.device, settings: Compute, traits: Traits) -> Ru
         )
     if not has_fast_int8():
         log.warning(
-            "warning: this CPU has no fast int8 (VNNI, AMX or dot product), so expect only a "
-            "modest gain over FP32"
+            "warning: this CPU has no fast int8 (VNNI, AMX or dot product), so int8 runs "
+            "on slower instructions"
         )
     return replace(runtime, engine=engine)
 

@@ -92,7 +92,10 @@ class Int8Linear(nn.Module):
         self._weight = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
 
     def forward(self, rows: Tensor) -> Tensor:
-        """A row is `step * bytes + least`, so it gives `step * (bytes @ W) + least * sum(W)`."""
+        """Each row is rounded to `step * whole + least`, where `whole` is bytes.
+
+        Its result is then `step * (whole @ weight) + least * sum(weight) + bias`.
+        """
         evened = torch.addcmul(self._offset, rows, self._gain)
         # Made for embedding tables, this finds each row's range and rounds it in a single pass.
         packed = torch.ops.quantized.embedding_bag_byte_prepack(evened)

@@ -68,8 +68,7 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
     The caller holds the lock for `stem`.
     """
     if (refusal := stem.with_suffix(".refused")).exists():
-        log.info("delete %s to try OpenVINO again", refusal)
-        raise RuntimeError(refusal.read_text())
+        raise _refused(refusal)
     log.info("converting it for OpenVINO; later starts take it from %s", stem.parent)
     for unfinished in stem.parent.glob(f"{stem.name}-*"):  # From a start that was cut short.
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -80,15 +79,20 @@ def _converted(recipe: Recipe, stem: Path, runtime: Runtime) -> Forward:
         try:
             forward = _checked(fresh, runtime)
         except RuntimeError as error:
-            refusal.write_text(cause := last_line(str(error)))
-            raise RuntimeError(cause) from error
+            refusal.write_text(last_line(str(error)))
+            raise _refused(refusal) from error
         for file in list(Path(scratch).iterdir()):
             file.replace(stem.parent / file.name)
     return forward
 
 
+def _refused(refusal: Path) -> RuntimeError:
+    log.info("delete %s to try OpenVINO again", refusal)
+    return RuntimeError(refusal.read_text())
+
+
 def _checked(stem: Path, runtime: Runtime) -> Forward:
-    """Check one copy, and give another: the first keeps weights laid out for the trial sizes."""
+    """The network, compiled anew after its check, which frees weights laid out for tiny sizes."""
     _check(stem, replace(runtime, dtype=torch.float32))  # BF16's rounding could hide a fault.
     return _Compiled(stem, runtime)
 
