@@ -22,7 +22,6 @@ from tritonpipe.text.readout import Question
 from tritonpipe.text.rows import TokenRow
 
 CPU, INT8, BERT = torch.device("cpu"), Compute(precision="int8"), Traits(quantisable=True)
-VOCABULARY = {word: index for index, word in enumerate(WORDS)}
 
 
 @pytest.fixture
@@ -65,7 +64,6 @@ def test_a_text_gets_the_same_answer_in_any_batch(tmp_path, kind):
     config = AutoConfig.for_model(kind, vocab_size=50, initializer_range=0.1, **sizes)
     model = AutoModelForTokenClassification.from_config(config).eval()
     model.save_pretrained(tmp_path / "model")
-    transformers.BertTokenizer(vocab=VOCABULARY).save_pretrained(tmp_path / "model")
     settings = ClassifierSettings(model="model", task="token-classification", precision="int8")
     runner = TextRunner(describe_text_model(settings, tmp_path), settings, CPU)
 
