@@ -170,6 +170,11 @@ def test_a_trace_that_fails_at_some_size_is_refused_for_good(
     assert len(conversions) == 1
 
 
+def test_a_trace_that_holds_for_one_size_is_said_to_differ(compiled, conversions, caplog):
+    assert compiled(lambda: for_one_size) is None
+    assert "since OpenVINO can't: its scaled differs" in caplog.text
+
+
 def test_the_log_names_the_file_that_keeps_a_refusal(compiled, conversions, caplog):
     caplog.set_level(logging.INFO, open_vino.__name__)
     assert compiled(lambda: for_one_size) is None
